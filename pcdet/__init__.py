@@ -1,0 +1,1 @@
+"""Active learning for LiDAR 3D detection."""

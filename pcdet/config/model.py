@@ -1,0 +1,150 @@
+"""A detector's settings. The defaults are the published full-size networks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from pcdet.config.section import Section, Share, Widths
+
+Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+PoolSource = Literal["points", "stage1", "stage2", "stage3", "stage4"]
+
+SPARSE_STRIDE = 8
+"""How many voxels wide a cell of the BEV map is."""
+
+
+class VoxelConfig(Section):
+    size: Size = (0.05, 0.05, 0.1)
+    """Metres along x, y and z."""
+    max_points: PositiveInt = 5
+    """A voxel's feature is the mean of its first points, up to this many."""
+    max_train: PositiveInt = 16_000
+    """Voxels kept per frame in training."""
+    max_test: PositiveInt = 40_000
+    """Voxels kept per frame otherwise."""
+
+
+class SparseConfig(Section):
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 64, 64)
+    """Channels of the four stages."""
+    out_width: PositiveInt = 128
+    """Channels per height level of the BEV map."""
+    backend: Literal["native", "spconv"] = "native"
+    """Whose sparse convolution runs on a GPU. Both use the same weights."""
+
+
+class BevBlockConfig(Section):
+    width: PositiveInt
+    stride: PositiveInt
+    """Of the block's first convolution."""
+    layers: NonNegativeInt = 5
+    """Convolutions after the first."""
+    up_stride: PositiveInt
+    """Of the transposed convolution that brings the block's output to the anchors' grid."""
+    up_width: PositiveInt = 256
+
+
+class AnchorConfig(Section):
+    size: Size
+    """Length, width and height."""
+    bottom: float
+    """Height of the anchor's underside."""
+    positive_iou: Share = 0.5
+    """An anchor with this overlap learns its box."""
+    negative_iou: Share = 0.35
+    """An anchor below this overlap learns background."""
+
+
+class NmsConfig(Section):
+    top: PositiveInt
+    """Best boxes considered."""
+    iou: Share
+    """A box that overlaps a better one by more than this is dropped."""
+    keep: PositiveInt
+    """Most boxes returned."""
+
+
+class BallConfig(Section):
+    radius: PositiveFloat
+    samples: PositiveInt
+    """Most points taken from one ball."""
+    widths: Widths
+
+
+Balls = Annotated[tuple[BallConfig, ...], Field(min_length=1)]
+
+
+class KeypointConfig(Section):
+    count: PositiveInt = 2048
+    use_bev: bool = True
+    """Also sample the BEV map at each keypoint."""
+    sources: dict[PoolSource, Balls | None] = {}
+    """The balls pooled from raw points and from each sparse stage. `null` drops an inherited source."""
+    width: PositiveInt = 128
+    """Of the fused features."""
+    foreground_widths: Widths = (256, 256)
+    foreground_before_fusion: bool = True
+    """The foreground head reads the pooled features, not the fused ones."""
+    ignore_margin: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.2, 0.2, 0.2)
+    """Keypoints inside a box only once it has grown by this are neither foreground nor background."""
+
+
+class RoiSamplingConfig(Section):
+    count: PositiveInt = 128
+    """RoIs trained on per frame."""
+    foreground_share: Share = 0.5
+    foreground_iou: Share = 0.55
+    hard_share: Share = 0.8
+    """Of the background RoIs, the share that overlaps a box by at least `hard_iou`."""
+    hard_iou: Share = 0.1
+    confidence_ramp: tuple[Share, Share] = (0.25, 0.75)
+    """The confidence target climbs from 0 to 1 between these overlaps."""
+
+
+class RoiConfig(Section):
+    grid: PositiveInt = 6
+    """Samples along each side of a RoI."""
+    balls: tuple[BallConfig, ...] = ()
+    """PV-RCNN pools keypoints in these around each grid point."""
+    shared_widths: Widths = (256, 256)
+    confidence_widths: Widths = (256, 256)
+    box_widths: Widths = (256, 256)
+    train_proposals: NmsConfig = NmsConfig(top=9000, iou=0.8, keep=512)
+    sampling: RoiSamplingConfig = RoiSamplingConfig()
+
+
+class LossWeights(Section):
+    anchor_class: NonNegativeFloat = 1.0
+    anchor_box: NonNegativeFloat = 2.0
+    anchor_direction: NonNegativeFloat = 0.2
+    keypoint: NonNegativeFloat = 1.0
+    roi_confidence: NonNegativeFloat = 1.0
+    roi_box: NonNegativeFloat = 1.0
+    roi_corner: NonNegativeFloat = 1.0
+
+
+class ModelConfig(Section):
+    name: str
+    """`second`, `second_iou` or `pv_rcnn`."""
+    voxels: VoxelConfig = VoxelConfig()
+    sparse: SparseConfig = SparseConfig()
+    bev: Annotated[tuple[BevBlockConfig, ...], Field(min_length=1)] = (
+        BevBlockConfig(width=128, stride=1, up_stride=1),
+        BevBlockConfig(width=256, stride=2, up_stride=2),
+    )
+    anchors: dict[str, AnchorConfig]
+    """By class name."""
+    anchor_headings: Annotated[tuple[float, ...], Field(min_length=1)] = (0.0, 1.57)
+    proposals: NmsConfig = NmsConfig(top=1024, iou=0.7, keep=128)
+    """Turns anchors into candidates. For plain SECOND this is the only NMS."""
+    keypoints: KeypointConfig = KeypointConfig()
+    """PV-RCNN only."""
+    roi: RoiConfig = RoiConfig()
+    """Two-stage detectors only."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    """In the RoI head. Plain SECOND uses it only when a strategy asks for dropout passes."""
+    min_score: Share = 0.1
+    """Of a detection."""
+    final_nms: NmsConfig = NmsConfig(top=4096, iou=0.1, keep=500)
+    """Two-stage detectors only: turns refined candidates into detections."""
+    loss_weights: LossWeights = LossWeights()

@@ -1,0 +1,106 @@
+"""An experiment's settings."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from pcdet.config.model import ModelConfig
+from pcdet.config.section import Section, Share
+
+
+class DataConfig(Section):
+    name: str
+    """The kind of data set."""
+    root: Path
+    """Its folder, relative to the working directory."""
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    range: tuple[float, float, float, float, float, float]
+    """The least x, y and z that the detector sees, then the greatest."""
+    point_columns: Annotated[int, Field(ge=3)] = 4
+    """Values per point, x, y and z included."""
+    train_split: str = "train"
+    val_split: str = "val"
+    camera_view_only: bool = True
+    """KITTI: keep only the points that the left colour camera sees, since nothing else is labelled."""
+
+
+class PasteConfig(Section):
+    counts: dict[str, NonNegativeInt] = {}
+    """Objects tried per frame, by class name."""
+    top_up: bool = False
+    """The counts include the frame's own objects."""
+    min_points: dict[str, NonNegativeInt] = {}
+    """Objects with fewer points stay out of the bank, by class name. A class not listed needs 5."""
+    clear_only: bool = True
+    """Leave out objects that the data set marks as hard to see: on KITTI, those beyond Hard."""
+    on_ground: bool = True
+    """Set pasted objects on the frame's road plane, where it has one."""
+
+
+class AugmentConfig(Section):
+    paste: PasteConfig = PasteConfig()
+    mirror: tuple[Literal["x", "y"], ...] = ("y",)
+    """Each of these coordinates changes sign with probability one half."""
+    rotation: tuple[float, float] = (-0.78539816, 0.78539816)
+    """Bounds in radians."""
+    scale: tuple[PositiveFloat, PositiveFloat] = (0.95, 1.05)
+
+
+class TrainConfig(Section):
+    epochs: PositiveInt = 80
+    """In the loop, per round."""
+    batch_size: PositiveInt = 6
+    learning_rate: PositiveFloat = 0.003
+    """The peak of the one-cycle schedule."""
+    warmup_share: Share = 0.4
+    warmup_divisor: PositiveFloat = 10
+    """The schedule starts at the peak divided by this."""
+    momentum: tuple[Share, Share] = (0.95, 0.85)
+    """Adam's β1 at the ends of the schedule, and at its peak."""
+    weight_decay: NonNegativeFloat = 0.01
+    max_gradient_norm: PositiveFloat = 10
+
+
+class StrategyConfig(Section):
+    """A strategy's name. The keys beside it are its options, which its own class checks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = "random"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class ActiveConfig(Section):
+    initial: PositiveInt = 100
+    """Frames drawn at random for round 0."""
+    initial_epochs: PositiveInt | None = None
+    """Epochs of round 0, where they differ from `train.epochs`."""
+    per_round: PositiveInt = 100
+    rounds: NonNegativeInt = 6
+    """Selection rounds after round 0."""
+    box_budget: PositiveInt | None = None
+    """Stop once this many boxes have been queried."""
+    strategy: StrategyConfig = StrategyConfig()
+
+
+class Config(Section):
+    seed: NonNegativeInt = 0
+    device: str = "auto"
+    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 where the hardware has it."""
+    inference_batch_size: PositiveInt | None = None
+    """Frames per batch in evaluation and selection. By default, what suits the device."""
+    workers: NonNegativeInt | None = None
+    """Processes that load data. By default, what suits the device. Results do not depend on it."""
+    plugins: tuple[str, ...] = ()
+    """Python files or modules that define more strategies."""
+    data: DataConfig
+    augment: AugmentConfig = AugmentConfig()
+    model: ModelConfig
+    train: TrainConfig = TrainConfig()
+    active: ActiveConfig = ActiveConfig()

@@ -1,0 +1,45 @@
+"""What every data set offers. Scans and labels are read through separate objects."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from pcdet.config.schema import DataConfig
+from pcdet.datasets import DATASETS
+from pcdet.structures.boxes import Labels
+
+Split = Literal["train", "val"]
+
+
+class Scans(ABC):
+    """A data set without its labels: all that training and selection are given."""
+
+    @abstractmethod
+    def points(self, frame_id: str) -> np.ndarray:
+        """(n, point_columns) finite float32, not yet cropped to the range. There may be none."""
+
+    def ground(self, frame_id: str) -> np.ndarray | None:
+        """The road as (a, b, c) with z = ax + by + c, if it is known."""
+        return None
+
+
+class Dataset(ABC):
+    """Subclassing registers the class under its `name`."""
+
+    name: ClassVar[str]
+    scans: Scans
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            DATASETS.add(cls.name, cls)
+
+    def __init__(self, config: DataConfig) -> None:
+        self.config = config
+
+    @abstractmethod
+    def ids(self, split: Split) -> list[str]: ...
+
+    @abstractmethod
+    def labels(self, frame_id: str) -> Labels:
+        """For a frame of the training split, only an oracle may ask."""

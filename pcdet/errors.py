@@ -1,0 +1,16 @@
+"""The error that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A mistake in a file or setting. The message names it, its cause and the remedy; the command line exits 2."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest valid one."""
+    by_lower_case = {choice.lower(): choice for choice in valid}
+    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    return f"Choose from: {', '.join(by_lower_case.values())}."

@@ -1,0 +1,1 @@
+"""Backbones, heads, and the detectors assembled from them."""

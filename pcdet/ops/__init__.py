@@ -1,0 +1,1 @@
+"""Geometry and sparse operators. Each runs wherever its inputs live."""

@@ -1,0 +1,120 @@
+"""Turns a function of one element into a compiled loop on the CPU, or a kernel on a GPU."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+# Python's own literals are float64, which would drag whole expressions into double precision.
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+
+# Without numba's runtime, a function cannot allocate, and threads do not fight over reference counts.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_CHUNKS_PER_THREAD = 8
+
+jitable = register_jitable(**_OPTIONS)
+"""Makes a function callable from kernels on either device."""
+
+
+class Kernel:
+    """`kernel(n, *args)` runs `element(i, *args)` for every i below n, in any order.
+
+    NumPy arguments run on the calling thread, which is safe in a forked data loader. CPU tensors run on torch's
+    threads, and CUDA tensors on their GPU.
+    """
+
+    def __init__(self, element: Callable[..., None]) -> None:
+        # Pickled by name into the cache key, so the plain function must stay reachable under that name.
+        self.element = jitable(element)
+        element.__qualname__ += ".element"
+
+    def __call__(self, count: int, *args: Any) -> None:
+        if count == 0:
+            return
+        args = tuple(np.float32(arg) if isinstance(arg, float) else arg for arg in args)
+        tensor = next((arg for arg in args if hasattr(arg, "is_cuda")), None)
+        if tensor is None:
+            self._serial(0, count, args)
+        elif tensor.is_cuda:
+            from pcdet.ops.cuda.launch import launch
+
+            launch(self, count, args)
+        else:
+            self.run_on_cpu(count, args)
+
+    def run_on_cpu(self, count: int, args: tuple) -> None:
+        arrays = tuple(arg.detach().contiguous().numpy() if hasattr(arg, "is_cuda") else arg for arg in args)
+        threads = min(count, _thread_count())
+        if threads == 1:
+            self._serial(0, count, arrays)
+        else:
+            numba.set_num_threads(threads)
+            self._parallel(count, threads, arrays)
+
+    @cached_property
+    def _serial(self) -> Callable[..., None]:
+        element, version = self.element, source_digest(self.element)
+
+        def serial(start: int, stop: int, args: tuple) -> None:
+            version  # noqa: B018
+            for index in range(start, stop):
+                element(index, *args)
+
+        return self._compile(serial, **_OPTIONS)
+
+    @cached_property
+    def _parallel(self) -> Callable[..., None]:
+        element, version = self.element, source_digest(self.element)
+
+        def parallel(count: int, threads: int, args: tuple) -> None:
+            version  # noqa: B018
+            chunk = max(1, count // (threads * _CHUNKS_PER_THREAD))
+            for thread in numba.prange(threads):
+                # Interleaved, because neighbouring elements tend to cost alike.
+                for start in range(np.int64(thread) * chunk, count, threads * chunk):
+                    for index in range(start, min(start + chunk, count)):
+                        element(index, *args)
+
+        return self._compile(parallel, parallel=True)
+
+    def _compile(self, loop: Callable[..., None], **options: Any) -> Callable[..., None]:
+        loop.__qualname__ = f"{self.element.__module__}.{self.element.__name__}.{loop.__name__}"
+        return numba.njit(cache=True, nogil=True, **options)(loop)
+
+
+def source_digest(function: Callable) -> str:
+    """Changes with the source of a function and of those that it calls.
+
+    numba notices edits only to the file of the loop itself, but it keys its cache on the loop's closure too.
+    """
+    digest = hashlib.blake2b(Path(inspect.getfile(function)).read_bytes(), digest_size=8)
+    for name in function.__code__.co_names:
+        callee = function.__globals__.get(name)
+        callee = getattr(callee, "_defn", callee)
+        if inspect.isfunction(callee) and callee.__module__.startswith("pcdet."):
+            digest.update(source_digest(callee).encode())
+    return digest.hexdigest()
+
+
+def _thread_count() -> int:
+    import torch
+
+    wanted = torch.get_num_threads()
+    return 1 if wanted == 1 else min(wanted, _start_pool())
+
+
+@cache
+def _start_pool() -> int:
+    import torch
+
+    # The two libraries share one OpenMP pool, whose size numba overwrites as it starts.
+    wanted = torch.get_num_threads()
+    available = numba.get_num_threads()
+    torch.set_num_threads(wanted)
+    return available

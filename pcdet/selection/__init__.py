@@ -1,0 +1,1 @@
+"""Subset selection: arrays in, indices out."""
