@@ -1,0 +1,122 @@
+"""Claiming a folder for one run, so that nothing else is overwritten or mixed into it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from pcdet.active.records import Record
+from pcdet.config.loading import differences, dump_config
+from pcdet.config.schema import Config
+from pcdet.datasets.base import Dataset
+from pcdet.errors import UserError
+from pcdet.files import read_text, write_text
+
+FORMAT_VERSION = 1
+
+Command = Literal["train", "train-active"]
+
+_MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
+_FREE_SETTINGS = (
+    *("device", "workers", "inference_batch_size", "plugins"),
+    *("data.root", "model.sparse.backend", "active.rounds"),
+)
+"""These may change when a run is resumed."""
+
+_ELSEWHERE = "Choose another --output"
+
+
+class Version(Record):
+    format_version: int
+
+
+class Manifest(Version):
+    command: Command
+    train_ids: str
+    val_ids: str
+
+
+@contextmanager
+def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> Iterator[None]:
+    """Hold `folder`, which must be empty or hold this same run, against other processes."""
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        command=command,
+        train_ids=_fingerprint(dataset.ids("train")),
+        val_ids=_fingerprint(dataset.ids("val")),
+    )
+    with _locked(folder):
+        if (folder / _MANIFEST).exists():
+            _require_same_run(folder, manifest, config)
+        else:
+            manifest.write(folder / _MANIFEST)
+        write_text(folder / _CONFIG, dump_config(config))
+        try:
+            yield
+        except UserError:
+            # A run that failed before it had anything to keep must not bind the folder to its faulty settings.
+            if _contents(folder) == {_MANIFEST, _CONFIG}:
+                (folder / _CONFIG).unlink()
+                (folder / _MANIFEST).unlink()
+            raise
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / _LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if (names := _contents(folder)) and _MANIFEST not in names:
+            raise UserError(f"{folder} is not empty (it holds '{min(names)}'), and is not a pcdet run. {_ELSEWHERE}.")
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"{folder} is in use by another pcdet process. {_ELSEWHERE}, or wait for it.") from None
+    except OSError as error:
+        raise UserError(f"{folder} cannot be a run folder: {error.strerror}. {_ELSEWHERE}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
+    if (version := Version.read(folder / _MANIFEST).format_version) != FORMAT_VERSION:
+        raise UserError(f"{folder} is a run of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+    began = Manifest.read(folder / _MANIFEST)
+    if began.command != manifest.command:
+        raise UserError(f"{folder} holds a run of `pcdet {began.command}`. {_ELSEWHERE}.")
+    changes = []
+    # Only a run that was stopped between its first two writes may lack its settings.
+    if _contents(folder) != {_MANIFEST}:
+        free = (*_FREE_SETTINGS, "active.") if manifest.command == "train" else _FREE_SETTINGS
+        changes += [line for line in differences(_read_config(folder / _CONFIG), config) if not line.startswith(free)]
+    if began.train_ids != manifest.train_ids:
+        changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
+    if began.val_ids != manifest.val_ids:
+        changes.append(f"the frames of the validation split: were {began.val_ids}, now {manifest.val_ids}")
+    if changes:
+        listed = "".join(f"\n  {line}" for line in changes)
+        raise UserError(f"{folder} holds a run with other settings:{listed}\n{_ELSEWHERE}, or restore them to resume.")
+
+
+def _read_config(path: Path) -> Config:
+    # Not `load_config`, which would import the plugins that the file names.
+    with suppress(yaml.YAMLError, ValidationError, RecursionError):
+        return Config.model_validate(yaml.safe_load(read_text(path)))
+    raise UserError(f"{path} is damaged, so the run cannot be checked against it. {_ELSEWHERE}, or restore it.")
+
+
+def _contents(folder: Path) -> set[str]:
+    """Without hidden files: the lock, unfinished writes and a file manager's litter."""
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+
+
+def _fingerprint(ids: Iterable[str]) -> str:
+    ordered = sorted(ids)
+    digest = hashlib.blake2b("\0".join(ordered).encode(), digest_size=6).hexdigest()
+    return f"{len(ordered)} ids with digest {digest}"

@@ -1,0 +1,34 @@
+"""Predicting and scoring the validation split."""
+
+import logging
+from pathlib import Path
+
+from pcdet.config.schema import Config
+from pcdet.datasets import open_dataset
+from pcdet.engine.checkpoints import load_detector
+from pcdet.engine.inference import validate
+from pcdet.engine.runtime import Runtime
+from pcdet.errors import UserError
+from pcdet.evaluation.scoring import Scores
+
+logger = logging.getLogger(__name__)
+
+
+def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
+    """Write `predictions/ID.txt` and `metrics.json` for a checkpoint, ours or OpenPCDet's."""
+    output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
+    ids, predictions = set(dataset.ids("val")), output / "predictions"
+    detector = load_detector(config, Path(checkpoint), runtime)
+    try:
+        predictions.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{predictions}: {error.strerror}. Choose another --output.") from None
+    logger.info("Testing %s on %d frames, on %s.", config.model.name, len(ids), runtime)
+    scores = validate(detector, dataset, config, runtime, predictions)
+    # `evaluate` scores every file that it finds there.
+    if stale := [path for path in predictions.glob("*.txt") if path.stem not in ids]:
+        logger.info("Removing %d earlier predictions of other frames from %s.", len(stale), predictions)
+    for path in stale:
+        path.unlink()
+    scores.write(output)
+    return scores

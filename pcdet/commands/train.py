@@ -1,0 +1,31 @@
+"""Fully supervised training."""
+
+import logging
+from pathlib import Path
+
+from pcdet.active.oracle import Oracle
+from pcdet.active.run_folder import claim
+from pcdet.config.schema import Config
+from pcdet.datasets import open_dataset
+from pcdet.datasets.samples import require_learnable
+from pcdet.engine.checkpoints import load_detector
+from pcdet.engine.inference import validate
+from pcdet.engine.runtime import Runtime
+from pcdet.engine.training import train_detector
+from pcdet.evaluation.scoring import Scores
+from pcdet.progress import track
+
+logger = logging.getLogger(__name__)
+
+
+def train(config: Config, output: Path | str) -> Scores:
+    """Train on the whole training split, then score the validation split. Called again, it resumes."""
+    output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
+    with claim(output, "train", config, dataset):
+        labelled = Oracle(dataset).sell(track(dataset.ids("train"), "Reading labels", unit="frame"))
+        require_learnable(labelled, config.data, more_frames=False)
+        logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
+        checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)
+        scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)
+        scores.write(output)
+    return scores

@@ -1,0 +1,65 @@
+"""Random changes to a training frame that keep its boxes true. Inputs are never modified."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pcdet.config.schema import AugmentConfig
+from pcdet.datasets.bank import ObjectBank
+from pcdet.ops.geometry import enclosing_box, pairwise_bev_iou
+from pcdet.structures.boxes import Boxes
+
+
+class Scene(NamedTuple):
+    points: np.ndarray
+    boxes: Boxes
+
+
+def choose_objects(boxes: Boxes, bank: ObjectBank, counts: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+    """Try `counts[c]` objects of each class c, and keep those that overlap neither a box nor each other."""
+    taken, chosen = boxes.geometry, []
+    for class_index, count in enumerate(counts):
+        drawn = bank.draw(class_index, max(count, 0), rng)
+        candidates = bank.boxes.geometry[drawn]
+        overlaps = pairwise_bev_iou(candidates, np.concatenate([candidates, taken]))
+        np.fill_diagonal(overlaps, 0)
+        free = ~overlaps.any(axis=1)
+        taken = np.concatenate([taken, candidates[free]])
+        chosen.append(drawn[free])
+    return np.concatenate(chosen)
+
+
+def paste(scene: Scene, bank: ObjectBank, objects: np.ndarray, ground: np.ndarray | None) -> Scene:
+    """Put objects at their own x and y, on the ground where it is known, in place of the points that were there."""
+    if not len(objects):
+        return scene
+    pasted = bank.boxes[objects]
+    x, y, z, _, _, height, _ = pasted.geometry.T
+    lifts = np.zeros_like(z) if ground is None else ground[0] * x + ground[1] * y + ground[2] - (z - height / 2)
+    pasted.geometry[:, 2] += lifts
+    uncovered = scene.points.compress(enclosing_box(scene.points, pasted.geometry) < 0, axis=0)
+    geometry = np.concatenate([scene.boxes.geometry, pasted.geometry])
+    classes = np.concatenate([scene.boxes.classes, pasted.classes])
+    return Scene(np.concatenate([bank.points_of(objects, lifts), uncovered]), Boxes(geometry, classes))
+
+
+def move(scene: Scene, config: AugmentConfig, rng: np.random.Generator) -> Scene:
+    """Mirror, rotate and scale the whole scene about the sensor."""
+    x_sign, y_sign = (-1 if axis in config.mirror and rng.random() < 0.5 else 1 for axis in "xy")
+    angle, scale = rng.uniform(*sorted(config.rotation)), rng.uniform(*sorted(config.scale))
+    cos, sin = scale * math.cos(angle), scale * math.sin(angle)
+
+    def moved(rows: np.ndarray) -> np.ndarray:
+        x, y, result = rows[:, 0], rows[:, 1], rows.copy()
+        result[:, 0] = x_sign * cos * x - y_sign * sin * y
+        result[:, 1] = x_sign * sin * x + y_sign * cos * y
+        result[:, 2] *= scale
+        return result
+
+    geometry = moved(scene.boxes.geometry)
+    geometry[:, 3:6] *= scale
+    heading = np.arctan2(y_sign * np.sin(geometry[:, 6]), x_sign * np.cos(geometry[:, 6])) + angle
+    geometry[:, 6] = (heading + math.pi) % math.tau - math.pi
+    return Scene(moved(scene.points), Boxes(geometry, scene.boxes.classes))

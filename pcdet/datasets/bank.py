@@ -1,0 +1,68 @@
+"""Labelled objects with their points, ready to be pasted into other frames."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pcdet.config.schema import Config
+from pcdet.datasets.base import Scans
+from pcdet.ops.geometry import enclosing_box
+from pcdet.progress import track
+from pcdet.structures.boxes import Boxes, Labels
+
+DEFAULT_MIN_POINTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectBank:
+    """Packed into a few arrays, which forked loaders share without copying."""
+
+    boxes: Boxes
+    points: np.ndarray
+    """All objects' points, end to end, where they lay in their own frames."""
+    starts: np.ndarray
+    """Object i holds the points from `starts[i]` up to `starts[i + 1]`."""
+    by_class: tuple[np.ndarray, ...]
+    """The objects of each class."""
+
+    @classmethod
+    def collect(cls, scans: Scans, labelled: Mapping[str, Labels], config: Config) -> Self:
+        """The objects of `labelled` that may be pasted. No other frame is read."""
+        paste, names = config.augment.paste, config.data.classes
+        wanted = [index for index, name in enumerate(names) if paste.counts.get(name)]
+        geometry, classes, clouds = [], [], []
+        for frame_id in track(sorted(labelled), "Collecting objects", unit="frame"):
+            labels = labelled[frame_id]
+            objects = labels[np.isin(labels.classes, wanted) & (labels.pastable | (not paste.clear_only))]
+            if not len(objects):
+                continue
+            scan = scans.points(frame_id)
+            scan = scan[enclosing_box(scan, objects.geometry) >= 0]
+            for box, class_index in zip(objects.geometry, objects.classes, strict=True):
+                # Box by box, since a point where two boxes overlap belongs to both.
+                cloud = scan[enclosing_box(scan, box[None]) == 0]
+                if len(cloud) >= paste.min_points.get(names[class_index], DEFAULT_MIN_POINTS):
+                    geometry.append(box)
+                    classes.append(class_index)
+                    clouds.append(cloud)
+        boxes = Boxes(np.array(geometry, np.float32).reshape(-1, 7), np.array(classes, np.int64))
+        return cls(
+            boxes,
+            points=np.concatenate([np.empty((0, config.data.point_columns), np.float32), *clouds]),
+            starts=np.cumsum([0, *map(len, clouds)]),
+            by_class=tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names))),
+        )
+
+    def draw(self, class_index: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` different objects of a class, or as many as there are."""
+        objects = self.by_class[class_index]
+        return rng.choice(objects, min(count, len(objects)), replace=False)
+
+    def points_of(self, objects: np.ndarray, lifts: np.ndarray) -> np.ndarray:
+        """The points of one or more objects, each raised by its lift."""
+        starts, ends = self.starts[objects], self.starts[objects + 1]
+        points = np.concatenate([self.points[start:end] for start, end in zip(starts, ends, strict=True)])
+        points[:, 2] += np.repeat(lifts, ends - starts)
+        return points

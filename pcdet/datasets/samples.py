@@ -1,0 +1,78 @@
+"""Frames as a detector gets them: cropped for inference; augmented, cropped and shuffled for training."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pcdet.config.schema import Config, DataConfig
+from pcdet.datasets.augmentation import Scene, choose_objects, move, paste
+from pcdet.datasets.bank import ObjectBank
+from pcdet.datasets.base import Scans
+from pcdet.errors import UserError
+from pcdet.seeding import derive_seed
+from pcdet.structures.boxes import OTHER_CLASS, Boxes, Labels
+
+
+def within(rows: np.ndarray, limits: Sequence[float], axes: int) -> np.ndarray:
+    """Which points, or boxes' centres, lie in a range along its first axes."""
+    inside = np.ones(len(rows), bool)
+    for axis in range(axes):
+        values = np.ascontiguousarray(rows[:, axis])
+        inside &= (values >= limits[axis]) & (values <= limits[axis + 3])
+    return inside
+
+
+def crop(points: np.ndarray, limits: Sequence[float]) -> np.ndarray:
+    """In x and y only: PV-RCNN's keypoints may lie above or below the voxels."""
+    return points.compress(within(points, limits, axes=2), axis=0)
+
+
+def learnable(boxes: Boxes, limits: Sequence[float]) -> Boxes:
+    return boxes[(boxes.classes != OTHER_CLASS) & within(boxes.geometry, limits, axes=3)]
+
+
+class TrainingSamples:
+    """A sample depends on the seed, round, epoch, frame id and labelled set, and on nothing else."""
+
+    def __init__(self, scans: Scans, labelled: Mapping[str, Labels], config: Config, round_index: int) -> None:
+        self._scans = scans
+        self._labelled = labelled
+        self._config = config
+        self._round_index = round_index
+        self._bank = ObjectBank.collect(scans, labelled, config)
+
+    def sample(self, frame_id: str, epoch: int) -> Scene:
+        data, augment = self._config.data, self._config.augment
+        rng = np.random.default_rng(derive_seed(self._config.seed, "augment", self._round_index, epoch, frame_id))
+        labels = self._labelled[frame_id]
+        counts = np.array([augment.paste.counts.get(name, 0) for name in data.classes])
+        if augment.paste.top_up:
+            counts -= labels.class_counts(len(counts))
+        objects = choose_objects(labels, self._bank, counts.tolist(), rng)
+        ground = self._scans.ground(frame_id) if augment.paste.on_ground and len(objects) else None
+        scene = paste(Scene(self._scans.points(frame_id), labels), self._bank, objects, ground)
+        points, boxes = move(scene, augment, rng)
+        shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
+        return Scene(points.take(shuffled, axis=0), learnable(boxes, data.range))
+
+
+def require_learnable(labelled: Mapping[str, Labels], data: DataConfig, *, more_frames: bool) -> None:
+    """Refuse labels that can teach nothing. With `more_frames` to be had, that may be an unlucky draw."""
+    if any(len(learnable(labels, data.range)) for labels in labelled.values()):
+        return
+    objects = sum(map(len, labelled.values()))
+    centres = np.array([box[:3] for one in labelled.values() for box in one.geometry[one.classes != OTHER_CLASS]])
+    classes = f"data.classes ({', '.join(data.classes)})"
+    if len(centres):
+        lows, highs = centres.min(axis=0), centres.max(axis=0)
+        spans = ", ".join(f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in zip("xyz", lows, highs, strict=True))
+        problem = (
+            f"all {len(centres)} boxes of {classes} lie outside data.range {list(data.range)}. "
+            f"Their centres span {spans}. Set data.range to cover them."
+        )
+    elif objects:
+        problem = f"none of the {objects} objects is of {classes}. Set data.classes to the names in the label files."
+    else:
+        problem = f"there are 0 objects. Check that the label files under {data.root} are the right ones."
+    luck = " If these frames are just an unlucky draw, raise active.initial or change the seed." if more_frames else ""
+    raise UserError(f"Nothing to learn from: in the {len(labelled)} labelled frames, {problem}{luck}")

@@ -1,0 +1,148 @@
+"""Detectors on disk, ours and OpenPCDet's. Loading one never runs code from it."""
+
+import io
+import pickle
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from pcdet.config.loading import differences
+from pcdet.config.model import ModelConfig
+from pcdet.config.schema import Config
+from pcdet.engine.runtime import Runtime
+from pcdet.errors import UserError
+from pcdet.files import replacing
+from pcdet.interop.openpcdet_weights import translate_weights
+from pcdet.models.detectors import build_detector
+from pcdet.models.detectors.base import Detector
+
+FORMAT_VERSION = 1
+MAX_BYTES = 4 * 2**30
+
+_FREE_SETTINGS = tuple(
+    f"model.{key}"
+    for key in (
+        *("voxels.max_", "sparse.backend", "proposals", "keypoints.count", "keypoints.ignore_margin"),
+        *("roi.train_proposals", "roi.sampling", "dropout", "min_score", "final_nms", "loss_weights"),
+    )
+)
+"""These may differ from training without changing what the weights mean."""
+
+
+def snapshot(detector: Detector) -> dict[str, Any]:
+    """A checkpoint's contents, on the host and apart from the live weights."""
+    return {
+        "pcdet_format": FORMAT_VERSION,
+        "classes": list(detector.classes),
+        "model": detector.config.model_dump(mode="json"),
+        "weights": host_copy(detector.state_dict()),
+    }
+
+
+def host_copy(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    copies = {name: tensor.detach().to("cpu", non_blocking=True, copy=True) for name, tensor in tensors.items()}
+    for device in {tensor.device for tensor in tensors.values() if tensor.is_cuda}:
+        torch.cuda.synchronize(device)
+    return copies
+
+
+def write_checkpoint(path: Path, contents: Mapping[str, Any]) -> None:
+    # Through memory, since torch would report a full disk as an obscure RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(contents, buffer)
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        if _unpacked_size(path) > MAX_BYTES:
+            raise UserError(f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
+        with path.open("rb") as file, torch.serialization.safe_globals(_numpy_scalars()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            contents = torch.load(file, map_location="cpu", weights_only=True)
+    except UserError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise UserError(f"{path}: {error.strerror}. Give the path of a checkpoint (.pth) file.") from None
+    except pickle.UnpicklingError:
+        raise UserError(
+            f"{path} is damaged, or holds more than tensors and numbers, so that loading it could run code. "
+            "Use a checkpoint as pcdet or OpenPCDet wrote it."
+        ) from None
+    except Exception:  # Bad bytes can make an unpickler raise anything.
+        raise UserError(f"{path} is cut short, damaged or not a checkpoint. Copy or download it again.") from None
+    if not isinstance(contents, dict) or not contents.keys() & {"pcdet_format", "model_state"}:
+        raise UserError(f"{path} was written by neither pcdet nor OpenPCDet (it has no 'model_state').")
+    return contents
+
+
+def load_detector(config: Config, path: Path, runtime: Runtime) -> Detector:
+    """The detector of `config` with a checkpoint's weights, on the runtime's device and in eval mode."""
+    contents = read_checkpoint(Path(path))
+    detector = build_detector(config)
+    restore_weights(detector, contents, config, path)
+    return detector.place(runtime.device, runtime.dtype).eval()
+
+
+def restore_weights(detector: Detector, contents: Mapping[str, Any], config: Config, path: Path) -> None:
+    expected = detector.state_dict()
+    try:
+        if "pcdet_format" in contents:
+            _require_same_detector(contents, config)
+            weights = _tensors(contents.get("weights"))
+        else:
+            weights = translate_weights(_tensors(contents["model_state"]), expected=expected, config=detector.config)
+        for name in sorted(expected.keys() | weights.keys()):
+            found, wanted = (tuple(each[name].shape) if name in each else "absent" for each in (weights, expected))
+            if found != wanted:
+                raise UserError(f"'{name}' is {found} here, but {wanted} in the model. Use the config that trained it.")
+            if not weights[name].isfinite().all():
+                raise UserError(f"'{name}' is not finite. The file is damaged, or its training diverged.")
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    detector.load_state_dict(weights)
+
+
+def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
+    if (version := contents["pcdet_format"]) != FORMAT_VERSION:
+        raise UserError(f"its format is {version!r:.20}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+    try:
+        model = ModelConfig.model_validate(contents.get("model"))
+        data = type(config.data).model_validate(dict(config.data) | {"classes": contents.get("classes")})
+    except ValidationError:
+        raise UserError("its record of classes and model settings is damaged. Copy it again.") from None
+    trained = config.model_copy(update={"model": model, "data": data})
+    if changes := [line for line in differences(trained, config) if not line.startswith(_FREE_SETTINGS)]:
+        listed = "".join(f"\n  {line}" for line in changes[:8])
+        raise UserError(f"it was trained with other settings:{listed}\nUse the config.yaml of the run that wrote it.")
+
+
+def _tensors(state: object) -> dict[str, Tensor]:
+    if not isinstance(state, dict) or not all(
+        isinstance(name, str) and isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta
+        for name, value in state.items()
+    ):
+        raise UserError("its weights are not a dictionary of tensors. Use a checkpoint as it was written.")
+    return state
+
+
+def _unpacked_size(path: Path) -> int:
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+def _numpy_scalars() -> list[Any]:
+    """OpenPCDet's optimiser state holds these, under the module names of NumPy 1 or 2."""
+    scalar = np.float64(0).__reduce__()[0]
+    names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+    return [*names, np.dtype, *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8"))]

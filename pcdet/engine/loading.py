@@ -1,0 +1,54 @@
+"""Making batches ahead of the device that needs them."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from pcdet.engine.runtime import Runtime
+from pcdet.errors import UserError
+
+Key = TypeVar("Key")
+Batch = TypeVar("Batch")
+
+
+def load_batches(make: Callable[[Key], Batch], keys: Sequence[Key], runtime: Runtime) -> Generator[Batch, None, None]:
+    """`make(key)` for each key in order, pinned if a GPU will take it. Workers start once, for all the keys."""
+    if not keys:
+        return
+    # Made before the workers fork, so that they inherit compiled kernels.
+    first = make(keys[0])
+    rest: DataLoader = DataLoader(
+        _Maker(make),
+        sampler=keys[1:],
+        batch_size=None,
+        collate_fn=_unchanged,
+        num_workers=min(runtime.workers, len(keys) - 1),
+        pin_memory=runtime.device.type == "cuda",
+        generator=torch.Generator(),  # Or the loader would draw from the global one.
+    )
+    batches = iter(rest)
+    try:
+        yield first
+        for batch in batches:
+            if isinstance(batch, UserError):
+                raise batch
+            yield batch
+    finally:
+        del batches  # Stops the workers, even while a traceback holds on to this frame.
+
+
+class _Maker(Dataset, Generic[Key, Batch]):
+    def __init__(self, make: Callable[[Key], Batch]) -> None:
+        self.make = make
+
+    def __getitem__(self, key: Key) -> Batch | UserError:
+        try:
+            return self.make(key)
+        except UserError as error:
+            return error  # Raised in a worker, it would arrive with a traceback in its message.
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,64 @@
+"""The state that lets a training go on from its last finished epoch."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+from pcdet.config.schema import Config
+from pcdet.engine.checkpoints import host_copy, read_checkpoint, restore_weights, snapshot, write_checkpoint
+from pcdet.errors import UserError
+from pcdet.models.detectors.base import Detector
+
+EpochLog = Mapping[str, float]
+"""An epoch's mean losses and last learning rate, by name."""
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+class EpochSaver:
+    """Keeps a checkpoint with the optimiser's state in `path`. Writing overlaps with the next epoch."""
+
+    def __init__(self, path: Path, detector: Detector, optimiser: torch.optim.Optimizer) -> None:
+        self._path = path
+        self._detector = detector
+        self._optimiser = optimiser
+        self._writer = ThreadPoolExecutor(max_workers=1)
+        self._writes: list[Future] = []
+
+    def restore(self, config: Config) -> list[EpochLog]:
+        """Load what was saved, if anything, and return the logs of its epochs."""
+        if not self._path.exists():
+            return []
+        try:
+            saved = read_checkpoint(self._path)
+            restore_weights(self._detector, saved, config, self._path)
+            for name, parameter in self._detector.named_parameters():
+                if f"{name}/step" in saved["optimiser"]:
+                    state = self._optimiser.state[parameter]
+                    state["step"] = saved["optimiser"][f"{name}/step"].to(parameter.device)
+                    for key in _MOMENTS:
+                        state[key] = torch.empty_like(parameter).copy_(saved["optimiser"][f"{name}/{key}"])
+            return list(saved["epochs"])
+        except (UserError, KeyError):
+            raise UserError(f"{self._path} is damaged. Delete it to start this training again.") from None
+
+    def save(self, epochs: Sequence[EpochLog]) -> None:
+        state = {
+            f"{name}/{key}": value
+            for name, parameter in self._detector.named_parameters()
+            for key, value in self._optimiser.state.get(parameter, {}).items()
+        }
+        contents = snapshot(self._detector) | {"optimiser": host_copy(state), "epochs": list(epochs)}
+        # Where epochs outrun the disk, a write that has not begun gives way to this newer one.
+        self._writes = [write for write in self._writes if not write.cancel()]
+        while self._writes and self._writes[0].done():
+            self._writes.pop(0).result()
+        self._writes.append(self._writer.submit(write_checkpoint, self._path, contents))
+
+    def close(self) -> None:
+        """Wait until the last saved epoch is on disk."""
+        self._writer.shutdown()
+        for write in self._writes:
+            write.result()
