@@ -78,7 +78,7 @@ class KeypointConfig(Section):
     count: PositiveInt = 2048
     use_bev: bool = True
     """Also sample the BEV map at each keypoint."""
-    sources: dict[PoolSource, Balls | None] = {}
+    sources: dict[PoolSource, Balls | None] = Field(default={})
     """The balls pooled from raw points and from each sparse stage. `null` drops an inherited source."""
     width: PositiveInt = 128
     """Of the fused features."""

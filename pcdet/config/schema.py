@@ -1,20 +1,41 @@
 """An experiment's settings."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from pcdet.config.model import ModelConfig
 from pcdet.config.section import Section, Share
 
 
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise ValueError("should be 'auto', 'cpu', 'cuda' or 'cuda:N'")
+    return name
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+"""A single name needs no brackets."""
+
+
 class DataConfig(Section):
     name: str
     """The kind of data set."""
-    root: Path
+    root: Annotated[Path, AfterValidator(lambda root: Path(os.path.expanduser(root)))]  # noqa: PTH111
     """Its folder, relative to the working directory."""
-    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    classes: Annotated[Names, Field(min_length=1)]
     range: tuple[float, float, float, float, float, float]
     """The least x, y and z that the detector sees, then the greatest."""
     point_columns: Annotated[int, Field(ge=3)] = 4
@@ -26,11 +47,11 @@ class DataConfig(Section):
 
 
 class PasteConfig(Section):
-    counts: dict[str, NonNegativeInt] = {}
+    counts: dict[str, NonNegativeInt] = Field(default={})
     """Objects tried per frame, by class name."""
     top_up: bool = False
     """The counts include the frame's own objects."""
-    min_points: dict[str, NonNegativeInt] = {}
+    min_points: dict[str, NonNegativeInt] = Field(default={})
     """Objects with fewer points stay out of the bank, by class name. A class not listed needs 5."""
     clear_only: bool = True
     """Leave out objects that the data set marks as hard to see: on KITTI, those beyond Hard."""
@@ -88,8 +109,8 @@ class ActiveConfig(Section):
 
 
 class Config(Section):
-    seed: NonNegativeInt = 0
-    device: str = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 where the hardware has it."""
@@ -97,7 +118,7 @@ class Config(Section):
     """Frames per batch in evaluation and selection. By default, what suits the device."""
     workers: NonNegativeInt | None = None
     """Processes that load data. By default, what suits the device. Results do not depend on it."""
-    plugins: tuple[str, ...] = ()
+    plugins: Names = ()
     """Python files or modules that define more strategies."""
     data: DataConfig
     augment: AugmentConfig = AugmentConfig()

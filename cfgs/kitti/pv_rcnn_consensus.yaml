@@ -1,0 +1,7 @@
+# Consensus with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: consensus

@@ -1,0 +1,7 @@
+# Entropy with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: entropy

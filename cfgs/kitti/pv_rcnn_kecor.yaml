@@ -1,0 +1,7 @@
+# KECOR with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: kecor

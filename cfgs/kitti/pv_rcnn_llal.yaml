@@ -1,0 +1,7 @@
+# LLAL with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: llal

@@ -1,0 +1,7 @@
+# MC-MI with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: mc_mi

@@ -1,0 +1,7 @@
+# MC-reg with PV-RCNN on KITTI.
+base:
+  - kitti/pv_rcnn
+  - protocols/kitti
+active:
+  strategy:
+    name: mc_reg

@@ -1,0 +1,7 @@
+# SECOND on all of KITTI's training labels.
+base:
+  - datasets/kitti
+  - models/second
+train:
+  epochs: 80
+  batch_size: 4

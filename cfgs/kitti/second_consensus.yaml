@@ -1,0 +1,7 @@
+# Consensus with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: consensus

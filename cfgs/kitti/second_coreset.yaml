@@ -1,0 +1,7 @@
+# Coreset with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: coreset

@@ -1,0 +1,7 @@
+# CRB with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: crb

@@ -1,0 +1,7 @@
+# DDFH with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: ddfh

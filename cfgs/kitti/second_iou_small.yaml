@@ -1,0 +1,4 @@
+# A small SECOND-IoU on all of KITTI's training labels, for a CPU.
+base:
+  - datasets/kitti_near
+  - models/second_iou_small

@@ -1,0 +1,7 @@
+# LT/C with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: ltc

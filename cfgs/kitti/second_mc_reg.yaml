@@ -1,0 +1,7 @@
+# MC-reg with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: mc_reg

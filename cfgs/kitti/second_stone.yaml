@@ -1,0 +1,7 @@
+# STONE with SECOND-IoU on KITTI.
+base:
+  - kitti/second_iou
+  - protocols/kitti
+active:
+  strategy:
+    name: stone

@@ -1,0 +1,2 @@
+# A SECOND that trains on a CPU.
+base: [second.yaml, narrow.yaml]

@@ -1,0 +1,74 @@
+"""Finding config files, and the files that they build on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pcdet.config.layers import Layer
+from pcdet.config.yaml_text import read_layer
+from pcdet.errors import UserError, suggest
+
+MAX_FILES = 50
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the configs inside the package; a clone has them beside it.
+PACKAGED = _PACKAGE / "cfgs" if (_PACKAGE / "cfgs").is_dir() else _PACKAGE.parent / "cfgs"
+
+
+def packaged_configs() -> list[str]:
+    return sorted(f"{path.parent.name}/{path.stem}" for path in PACKAGED.glob("*/*.yaml"))
+
+
+def find_config(name: str | Path, folder: Path = Path()) -> Path:
+    """The file of that name, seen from `folder`, or else the packaged config."""
+    path = folder / name
+    packaged = Path(name).as_posix().removesuffix(".yaml")
+    if path.is_file():
+        return path
+    if packaged in packaged_configs():
+        return PACKAGED / f"{packaged}.yaml"
+    beside = [str(Path(name).with_name(other.name)) for other in path.parent.glob("*.y*ml") if Path(name).name]
+    hint = suggest(str(name), beside + packaged_configs())
+    hint = hint if hint.startswith("Did") else "'pcdet list' names those."
+    raise UserError(f"'{name}' is neither a config file nor a packaged config. {hint}")
+
+
+def inherit(path: Path, layer: Layer) -> list[Layer]:
+    """The layer read from `path`, after its bases. A file that two of them share counts once, at its first use."""
+    layers: dict[Path, Layer] = {}
+
+    def visit(path: Path, layer: Layer, heirs: tuple[Path, ...]) -> None:
+        lineage = (*heirs, path.resolve())
+        for name in _names(layer, "base"):
+            place = layer.places.get(("base",), path)
+            try:
+                base = find_config(name, path.parent)
+            except UserError as error:
+                raise UserError(f"{place}: the base {error}") from None
+            if base.resolve() in lineage:
+                circle = " -> ".join(file.name for file in (*lineage, base))
+                raise UserError(f"{place}: the bases form a circle ({circle}). Remove one of them.")
+            if base.resolve() not in layers:
+                if len(layers) + len(lineage) >= MAX_FILES:
+                    raise UserError(f"{place}: a config may be made of at most {MAX_FILES} files. Merge some.")
+                visit(base, read_layer(base), lineage)
+        settings = {name: value for name, value in layer.settings.items() if name != "base"}
+        if "plugins" in settings:
+            settings["plugins"] = [_beside(path, plugin) for plugin in _names(layer, "plugins")]
+        layers[lineage[-1]] = replace(layer, settings=settings)
+
+    visit(path, layer, ())
+    return list(layers.values())
+
+
+def _names(layer: Layer, key: str) -> list[str]:
+    value = layer.settings.get(key) or []
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise UserError(f"{layer.places.get((key,), layer.places[()])}: '{key}' must be a list of names or paths.")
+    return names
+
+
+def _beside(config: Path, plugin: str) -> str:
+    """A plugin file is looked for beside the config that names it, before the working directory."""
+    file = config.parent / plugin
+    return str(file.resolve()) if file.is_file() else plugin

@@ -1,0 +1,52 @@
+"""Settings as they were written, before their types are checked, and how later ones override earlier ones."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Key = tuple[str, ...]
+"""A path of names and list positions, such as `("model", "bev", "0", "width")`."""
+
+STRATEGY: Key = ("active", "strategy")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """What one file or one override says."""
+
+    settings: Mapping[str, Any]
+    places: Mapping[Key, str]
+    """Where each key was written, for messages. The empty key names the layer itself."""
+
+
+def dotted(key: Iterable[str | int]) -> str:
+    return ".".join(map(str, key))
+
+
+def look_up(tree: Any, key: Key) -> Any:
+    """The value under a path of names, or None."""
+    for name in key:
+        tree = tree.get(name) if isinstance(tree, Mapping) else None
+    return tree
+
+
+def merge(old: Any, new: Any, key: Key = ()) -> Any:
+    """Sections merge key by key. Everything else is replaced, and so is a section by `{}`."""
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)) or (key and not new):
+        return new
+    if key == STRATEGY and "name" in old and new.get("name", old["name"]) != old["name"]:
+        return new  # The inherited options are another strategy's.
+    return {**old, **{name: merge(old.get(name), value, (*key, name)) for name, value in new.items()}}
+
+
+def blame(layers: Iterable[Layer], *keys: Key) -> str:
+    """Where the last word on any of the keys was written; failing that, on a section around the first."""
+    latest_first = list(layers)[::-1]
+    enclosing = [[keys[0][:length]] for length in reversed(range(len(keys[0])))]
+    return next(
+        layer.places[key]
+        for group in (keys, *enclosing)
+        for layer in latest_first
+        for key in group
+        if key in layer.places
+    )

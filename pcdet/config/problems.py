@@ -1,0 +1,70 @@
+"""What is wrong with a config, in words that say where to put it right."""
+
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+
+from pydantic import BaseModel, ValidationError
+
+from pcdet.config.keys import ANY, fields
+from pcdet.config.layers import Key, Layer, blame, dotted
+from pcdet.errors import UserError, suggest
+
+MAX_SHOWN = 5
+
+_EXPECTED = {
+    "model_type": "should be a section of keys",
+    "dict_type": "should be a section of keys",
+    "tuple_type": "should be a list, as in [a, b]",
+    "path_type": "should be a path",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    keys: tuple[Key, ...]
+    """The settings that it comes from."""
+
+    @classmethod
+    def of(cls, text: str, *dotted_keys: str) -> "Problem":
+        return cls(text, tuple(tuple(key.split(".")) for key in dotted_keys))
+
+
+def refuse(problems: Iterable[Problem], layers: Sequence[Layer]) -> None:
+    """Raise the first few problems, if there are any, each after the place where it was written."""
+    if lines := [f"{blame(layers, *problem.keys)}: {problem.text}" for problem in islice(problems, MAX_SHOWN)]:
+        raise UserError("\n".join(lines)) from None
+
+
+def type_problems(error: ValidationError, section: type[BaseModel], prefix: Key = ()) -> Iterator[Problem]:
+    """Pydantic's findings on a `section` that lies under `prefix`."""
+    known = [key for key, _, _ in fields(section, prefix)]
+    findings = [((*prefix, *(str(part) for part in item["loc"] if part != "[key]")), item) for item in error.errors()]
+    # A misspelt key is often why another is missing, so it goes first.
+    for key, finding in sorted(findings, key=lambda pair: pair[1]["type"] != "extra_forbidden"):
+        kind, given = finding["type"], reprlib.repr(finding["input"])
+        if kind == "extra_forbidden":
+            text = f"unknown key '{dotted(key)}'. {_nearest_key(key, known)}"
+        elif kind == "missing":
+            text = f"{dotted(key)} is missing. Set it, or name a base that does."
+        elif kind == "too_short" and any(other[: len(key)] == key != other for other, _ in findings):
+            continue  # The list is short only because one of its items was refused.
+        else:
+            expected = _EXPECTED.get(kind, finding["msg"].removeprefix("Input ").removeprefix("Value error, "))
+            text = f"{dotted(key)} is {given}, but {expected.replace('Tuple should', 'should')}."
+        yield Problem(text.replace(" after validation", ""), (key,))
+
+
+def _nearest_key(key: Key, known: Sequence[Key]) -> str:
+    siblings = [
+        other[-1]
+        for other in known
+        if len(other) == len(key) and all(part in (ANY, given) for part, given in zip(other[:-1], key, strict=False))
+    ]
+    elsewhere = [other for other in known if key[-1].lower() in (other[-1], dotted(other))]
+    if elsewhere and not get_close_matches(key[-1].lower(), siblings, cutoff=0.8):
+        return f"Did you mean '{dotted(min(elsewhere, key=len))}', one level of YAML for each dot?"
+    return suggest(key[-1], siblings) if siblings else "There are no keys to set there."

@@ -1,0 +1,111 @@
+"""`DATA_CONFIG`: the data set, its augmentation and its voxels."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pcdet.interop.openpcdet_config.reading import Entry
+
+_SHARED_MEMORY = ("USE_SHARED_MEMORY", "SHARED_MEMORY_FILE_LIMIT")
+# A flip "along x" keeps x.
+_MIRRORED = {"x": "y", "y": "x"}
+
+
+def translate_data(data: Entry, tools: Path) -> dict[str, Any]:
+    data["DATASET"].among("KittiDataset")
+    data.expect(SHIFT_COOR=None)
+    data.ignore("INFO_PATH", "GET_ITEM_LIST", *_SHARED_MEMORY)
+    encoding = data["POINT_FEATURE_ENCODING"]
+    encoding.expect(encoding_type="absolute_coordinates_encoding", filter_sweeps=False)
+    stored = [column.value for column in encoding["src_feature_list"].items()]
+    used = encoding["used_feature_list"]
+    used.among(*(stored[:length] for length in range(3, len(stored) + 1)))
+    return {
+        "name": "kitti",
+        "root": os.path.normpath(tools / str(data["DATA_PATH"].value)),
+        "point_columns": used.giving(len(used.value)),
+        **data.pick(range="POINT_CLOUD_RANGE", camera_view_only="FOV_POINTS_ONLY"),
+        **data["DATA_SPLIT"].pick(train_split="train", val_split="test"),
+    }
+
+
+def translate_voxels(data: Entry) -> dict[str, Any]:
+    processor = data["DATA_PROCESSOR"]
+    names = ("mask_points_and_boxes_outside_range", "shuffle_points", "transform_points_to_voxels")
+    steps = _steps(processor.items(), *names)
+    if missing := [name for name in names if name not in steps]:
+        raise processor.error(f"lacks the step {missing[0]}, which pcdet always takes. Add it.")
+    crop, shuffle, voxels = (steps[name] for name in names)
+    crop.expect(REMOVE_OUTSIDE_BOXES=True, USE_CENTER_TO_FILTER=True, min_num_corners=1)
+    shuffle["SHUFFLE_ENABLED"].expect(train=True, test=False)
+    voxels.expect(DOUBLE_FLIP=False)
+    return {
+        **voxels.pick(size="VOXEL_SIZE", max_points="MAX_POINTS_PER_VOXEL"),
+        **voxels["MAX_NUMBER_OF_VOXELS"].pick(max_train="train", max_test="test"),
+    }
+
+
+def translate_augmentation(data: Entry, classes: list[str]) -> dict[str, Any]:
+    augmentor = data.get("DATA_AUGMENTOR", [])
+    disabled = []
+    if not isinstance(augmentor.value, list):
+        disabled = [name.value for name in augmentor.get("DISABLE_AUG_LIST", []).items()]
+        augmentor = augmentor["AUG_CONFIG_LIST"]
+    enabled = []
+    for step in augmentor.items():
+        if step["NAME"].value in disabled:
+            step.ignore(*step.section())
+        else:
+            enabled.append(step)
+    steps = _steps(enabled, "gt_sampling", "random_world_flip", "random_world_rotation", "random_world_scaling")
+    settings: dict[str, Any] = {"mirror": [], "rotation": [0, 0], "scale": [1, 1]}
+    if paste := steps.get("gt_sampling"):
+        if paste is not enabled[0]:
+            raise paste.error("is gt_sampling, which pcdet supports only as the first step.")
+        settings["paste"] = _paste(paste, classes)
+    if flip := steps.get("random_world_flip"):
+        settings["mirror"] = [_MIRRORED[axis.among(*_MIRRORED)] for axis in flip["ALONG_AXIS_LIST"].items()]
+    if rotation := steps.get("random_world_rotation"):
+        angle = rotation["WORLD_ROT_ANGLE"]
+        symmetric = isinstance(angle.value, int | float)
+        settings["rotation"] = angle.giving([-angle.value, angle.value]) if symmetric else angle
+    if scaling := steps.get("random_world_scaling"):
+        settings["scale"] = scaling["WORLD_SCALE_RANGE"]
+    return settings
+
+
+def _steps(entries: list[Entry], *supported: str) -> dict[str, Entry]:
+    steps = {}
+    for step in entries:
+        name = step["NAME"].among(*supported)
+        if name in steps:
+            raise step.error(f"repeats {name}, which pcdet takes only once.")
+        steps[name] = step
+    return steps
+
+
+def _paste(step: Entry, classes: list[str]) -> dict[str, Any]:
+    step.expect(DATABASE_WITH_FAKELIDAR=False, REMOVE_EXTRA_WIDTH=[0, 0, 0], IMG_AUG_TYPE=None)
+    step.ignore("DB_INFO_PATH", "DB_DATA_PATH", "BACKUP_DB_INFO", "NUM_POINT_FEATURES", *_SHARED_MEMORY)
+    prepare = step.get("PREPARE", {})
+    return {
+        "counts": _by_class(step["SAMPLE_GROUPS"], classes),
+        "top_up": step.get("LIMIT_WHOLE_SCENE", False),
+        "min_points": dict.fromkeys(classes, 0) | _by_class(prepare.get("filter_by_min_points", []), classes),
+        "clear_only": bool(prepare.get("filter_by_difficulty", []).among([-1], [])),
+        "on_ground": step.get("USE_ROAD_PLANE", False),
+    }
+
+
+def _by_class(pairs: Entry, classes: list[str]) -> dict[str, Any]:
+    """Items such as `Car:15`. Those of other classes count as unread, so a misspelt one shows in the log."""
+    table = {}
+    for pair in pairs.items():
+        name, colon, number = str(pair.value).rpartition(":")
+        if not colon or not isinstance(pair.value, str):
+            raise pair.error(f"is {pair.value!r}, but must be of the form 'Car:15'.")
+        if name in classes:
+            table[name] = pair.giving(number)
+        else:
+            pair.read.discard(pair.key)
+    return table
