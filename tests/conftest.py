@@ -7,6 +7,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+pytest_plugins = [
+    "tests.fixtures.data",
+]
+
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -1,1 +1,1 @@
-"""Average precision of detections against labels."""
+"""Average precision, by each data set's own rules. Needs no torch."""

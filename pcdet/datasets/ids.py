@@ -1,0 +1,33 @@
+"""Lists of frame ids, one to a line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcdet.errors import UserError
+from pcdet.files import read_text
+
+_MAX_ID_LENGTH = 200
+
+
+def read_ids(path: Path) -> list[str]:
+    """The ids in file order. Blank lines and those that start with # are skipped."""
+    lines: dict[str, int] = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        frame_id = line.strip()
+        if not frame_id or frame_id.startswith("#"):
+            continue
+        if len(frame_id) > _MAX_ID_LENGTH or not frame_id.isprintable():
+            raise UserError(f"{path}, line {number}: {frame_id[:40]!r} is no frame id. Write one id a line.")
+        if "/" in frame_id or "\\" in frame_id:
+            raise UserError(
+                f"{path}, line {number}: '{frame_id}' is a path. Write the file's name alone, without its extension."
+            )
+        if frame_id in lines:
+            raise UserError(f"{path}, line {number}: '{frame_id}' is on line {lines[frame_id]} too. Remove one.")
+        lines[frame_id] = number
+    return list(lines)
+
+
+def sample_of(ids: Sequence[str]) -> str:
+    """The first few ids, for a message."""
+    return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")

@@ -1,0 +1,102 @@
+"""The left colour camera, and boxes on their way between its frame and the LiDAR's."""
+
+import itertools
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pcdet.datasets.kitti_format.objects import MAX_VALUE
+from pcdet.errors import UserError
+from pcdet.files import read_text
+
+USUAL_IMAGE_SIZE = (1242, 375)
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+# Each recording day has a focal length and an image size of its own.
+_IMAGE_SIZES = {707.05: (1224, 370), 718.34: (1238, 374), 718.86: (1241, 376)}
+_CORNERS = np.array(list(itertools.product((-0.5, 0.5), (-1, 0), (-0.5, 0.5))))
+_RESTORE = "Restore the file from data_object_calib.zip."
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    from_lidar: np.ndarray
+    """(3, 4) float32: from the LiDAR frame to the rectified camera frame."""
+    projection: np.ndarray
+    """(3, 4) float32: from there to the image."""
+
+    @property
+    def likely_image_size(self) -> tuple[int, int]:
+        """Exact for every frame of the KITTI download."""
+        return _IMAGE_SIZES.get(round(float(self.projection[0, 0]), 2), USUAL_IMAGE_SIZE)
+
+    def lidar_boxes(self, camera_boxes: np.ndarray) -> np.ndarray:
+        """Our (n, 7) boxes, from those of `Objects.boxes`."""
+        height, width, length, *_, rotation = camera_boxes.T
+        x, y, z = np.linalg.solve(self.from_lidar[:, :3], (camera_boxes[:, 3:6] - self.from_lidar[:, 3]).T)
+        return np.stack([x, y, z + height / 2, length, width, height, -rotation - np.pi / 2], 1, dtype=np.float32)
+
+    def view(self, boxes: np.ndarray, image_size: tuple[int, int] | None) -> np.ndarray:
+        """(n, 12): the fields of a KITTI line from alpha to the rotation. Without a size, nothing is clipped."""
+        x, y, z, length, width, height, heading = boxes.astype(np.float64).T
+        bottoms = _transform(self.from_lidar, np.stack([x, y, z - height / 2], 1))
+        rotation = -heading - np.pi / 2
+        along, down, across = _CORNERS.T[:, :, None] * np.stack([length, height, width])[:, None]
+        cos, sin = np.cos(rotation), np.sin(rotation)
+        corners = bottoms + np.stack([along * cos + across * sin, down, across * cos - along * sin], -1)
+        # OpenPCDet divides by the rectified depth, not by the homogeneous coordinate.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pixels = _transform(self.projection[:2], corners) / corners[..., 2:]
+        if image_size:
+            pixels = pixels.clip(0, np.subtract(image_size, 1))
+        alpha = rotation - np.arctan2(-y, x)
+        return np.column_stack([alpha, pixels.min(0), pixels.max(0), height, width, length, bottoms, rotation])
+
+
+def _transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:, :3].T + matrix[:, 3]
+
+
+def read_calibration(path: Path) -> Calibration:
+    entries = [line.replace(":", " ").split() for line in read_text(path).lower().split("\n")]
+
+    def matrix(key: str, columns: int) -> np.ndarray:
+        found = [entry[1:] for entry in entries if entry[:1] == [key.lower()]]
+        if len(found) != 1:
+            raise UserError(f"{path} needs one line that starts with '{key}:', and has {len(found)}. {_RESTORE}")
+        values = _finite_numbers(found[0], 3 * columns)
+        if values is None or abs(np.linalg.det(values.reshape(3, columns)[:, :3])) < 1e-6:
+            raise UserError(f"{path}: {key} must be {3 * columns} numbers that make a matrix of full rank. {_RESTORE}")
+        return values.reshape(3, columns).astype(np.float32)
+
+    return Calibration(matrix("R0_rect", 3) @ matrix("Tr_velo_to_cam", 4), matrix("P2", 4))
+
+
+def read_ground(path: Path, calibration: Calibration) -> np.ndarray:
+    """A plane file's road, as (a, b, c) with z = ax + by + c in the LiDAR frame."""
+    lines = [fields for line in read_text(path).split("\n") if (fields := line.partition("#")[0].split())]
+    plane = _finite_numbers(lines[-1], 4) if lines else None
+    if plane is not None:
+        a, b, up, offset = plane[:3] @ calibration.from_lidar + (0, 0, 0, plane[3])
+        if abs(up) > np.hypot(a, b):
+            return np.array([a, b, offset], np.float32) / np.float32(-up)
+    raise UserError(f"{path} must end with four numbers, a nearly level plane in the camera frame. Mend or remove it.")
+
+
+def read_image_size(path: Path) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    with path.open("rb") as image:
+        header = image.read(24)
+    if len(header) < 24 or not header.startswith(PNG_SIGNATURE) or 0 in (size := struct.unpack(">II", header[16:])):
+        raise UserError(f"{path} is not a PNG image. Unpack it again, or remove it: only its size is needed.")
+    return size
+
+
+def _finite_numbers(fields: list[str], count: int) -> np.ndarray | None:
+    try:
+        values = np.array(fields, np.float64)
+    except ValueError:
+        return None
+    return values if len(values) == count and np.abs(values).max() < MAX_VALUE else None

@@ -1,0 +1,38 @@
+"""Where a KITTI download keeps its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class FrameFolder:
+    """A folder with a file per frame."""
+
+    path: Path
+    suffix: str
+
+    def __getitem__(self, frame_id: str) -> Path:
+        return self.path / f"{frame_id}{self.suffix}"
+
+    def ids(self) -> set[str]:
+        """The frames that have a file. Hidden files, such as those that macOS adds to archives, are none."""
+        return {file.stem for file in self.path.glob(f"[!.]*{self.suffix}")}
+
+    def missing(self, ids: Sequence[str]) -> list[str]:
+        present = self.ids()
+        return [frame_id for frame_id in ids if frame_id not in present]
+
+
+class Layout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.scans = FrameFolder(root / "training/velodyne", ".bin")
+        self.calibrations = FrameFolder(root / "training/calib", ".txt")
+        self.labels = FrameFolder(root / "training/label_2", ".txt")
+        self.images = FrameFolder(root / "training/image_2", ".png")
+        self.planes = FrameFolder(root / "training/planes", ".txt")
+        self.simulation_marker = root / "SIMULATED.txt"
+
+    def split(self, name: str) -> Path:
+        return self.root / "ImageSets" / f"{name}.txt"

@@ -1,0 +1,174 @@
+"""Label and result files: an object a line, in the rectified camera frame."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pcdet.errors import UserError
+from pcdet.files import read_text
+
+log = logging.getLogger(__name__)
+
+CLASSES = ("Car", "Pedestrian", "Cyclist", "Van", "Truck", "Person_sitting", "Tram", "Misc")
+DONT_CARE = "DontCare"
+UNKNOWN_ALPHA = -10
+MAX_LABELS, MAX_RESULTS = 1_000, 10_000
+"""Per frame."""
+MAX_VALUE = 1e6
+"""No coordinate, size or reflectance of a real frame comes near this."""
+
+_SPELLINGS = {name.lower(): name for name in (*CLASSES, DONT_CARE)}
+_MAX_NAME_LENGTH = 64
+_FIELDS = "type, truncation, occlusion, alpha, left, top, right, bottom, height, width, length, x, y, z, rotation"
+
+
+def kitti_name(name: str) -> str:
+    """One spelling for a class name in any letter case: KITTI's own, where it has one."""
+    return _SPELLINGS.get(name.lower()) or name.capitalize()
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """The lines of one or more files."""
+
+    names: np.ndarray
+    """(n,) str, as `kitti_name` spells them."""
+    values: np.ndarray
+    """(n, 15) float64: the other fields in file order. The last is the score, NaN where there is none."""
+    frames: np.ndarray
+    """(n,) int64, ascending: which file each came from."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, which: np.ndarray) -> Self:
+        return type(self)(self.names[which], self.values[which], self.frames[which])
+
+    @property
+    def truncation(self) -> np.ndarray:
+        return self.values[:, 0]
+
+    @property
+    def occlusion(self) -> np.ndarray:
+        return self.values[:, 1]
+
+    @property
+    def alpha(self) -> np.ndarray:
+        return self.values[:, 2]
+
+    @property
+    def rectangles(self) -> np.ndarray:
+        """Left, top, right and bottom, in pixels."""
+        return self.values[:, 3:7]
+
+    @property
+    def pixel_heights(self) -> np.ndarray:
+        return np.abs(self.values[:, 6] - self.values[:, 4])
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """Height, width, length, the bottom centre and the rotation about the camera's y."""
+        return self.values[:, 7:14]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.values[:, 14]
+
+
+@dataclass(frozen=True)
+class Difficulty:
+    name: str
+    min_height: float
+    max_occlusion: int
+    max_truncation: float
+
+    def admits(self, labels: Objects) -> np.ndarray:
+        return (
+            (labels.pixel_heights > self.min_height)
+            & (labels.occlusion <= self.max_occlusion)
+            & (labels.truncation <= self.max_truncation)
+        )
+
+
+EASY = Difficulty("easy", 40, 0, 0.15)
+MODERATE = Difficulty("moderate", 25, 1, 0.3)
+HARD = Difficulty("hard", 25, 2, 0.5)
+
+
+def read_labels(paths: Sequence[Path]) -> Objects:
+    """Boxes with no size or with impossible values are named in the log and left out."""
+    labels, lines = _parse(((path, read_text(path)) for path in paths), MAX_LABELS)
+    sized = (labels.boxes[:, :3] > 0).all(axis=1) | (labels.names == DONT_CARE)
+    usable = sized & (np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1)
+    for row in np.flatnonzero(~usable):
+        log.warning(
+            "%s, line %d: left out a %s whose size is not positive, or with a value that is NaN or huge.",
+            *(paths[labels.frames[row]], lines[row], labels.names[row]),
+        )
+    return labels[usable]
+
+
+def parse_results(files: Sequence[tuple[Path, str]]) -> Objects:
+    """Detections from each file's text. Either all have a score, or none has."""
+    results, lines = _parse(files, MAX_RESULTS)
+    boxed = results.names != DONT_CARE
+    unscored = np.isnan(results.scores)
+    faults = {
+        "a value is NaN or infinite": ~np.isfinite(results.values[:, :14]).all(axis=1) | np.isinf(results.scores),
+        "the score is missing, though other lines have one": unscored & (boxed & ~unscored).any(),
+    }
+    for fault, found in faults.items():
+        for row in np.flatnonzero(found & boxed):
+            raise UserError(f"{files[results.frames[row]][0]}, line {lines[row]}: {fault}. Mend or remove the line.")
+    return results[boxed]
+
+
+def _parse(files: Iterable[tuple[Path, str]], limit: int) -> tuple[Objects, list[int]]:
+    """The objects, and the line that each is on."""
+    names: list[str] = []
+    values: list[float] = []
+    lines: list[int] = []
+    counts = []
+    for path, text in files:
+        before = len(names)
+        for number, line in enumerate(text.split("\n"), 1):
+            fields = line.split(maxsplit=16)
+            if not fields or fields[0][0] == "#":
+                continue
+            if len(names) - before == limit:
+                raise UserError(f"{path} has more than {limit:,} boxes, the limit for a frame. Remove some.")
+            try:
+                values += _numbers(fields)
+            except ValueError as fault:
+                raise UserError(
+                    f"{path}, line {number}: {fault}. A KITTI line is: {_FIELDS}, and for a result its score, "
+                    "with spaces between them."
+                ) from None
+            names.append(fields[0])
+            lines.append(number)
+        counts.append(len(names) - before)
+    spelling = {name: kitti_name(name.strip("\"'")[:_MAX_NAME_LENGTH]) for name in set(names)}
+    frames = np.repeat(np.arange(len(counts)), counts)
+    return Objects(np.array([spelling[name] for name in names], str), np.reshape(values, (-1, 15)), frames), lines
+
+
+def _numbers(fields: list[str]) -> list[float]:
+    if len(fields) == 16:
+        return [*map(float, fields[1:])]
+    if len(fields) == 15:
+        return [*map(float, fields[1:]), np.nan]
+    raise ValueError("too few fields" if len(fields) < 15 else "too many fields")
+
+
+def format_label(name: str, truncation: float, occlusion: int, view: Sequence[float]) -> str:
+    """`view` holds the fields from alpha to the rotation."""
+    return f"{name} {truncation:.2f} {occlusion}" + (" %.2f" * 12 + "\n") % tuple(view)
+
+
+def format_result(name: str, view: Sequence[float], score: float) -> str:
+    # Scores keep more digits, since ties among them move AP.
+    return f"{name} -1 -1" + (" %.4f" * 12 + " %.6f\n") % (*view, score)

@@ -1,0 +1,3 @@
+"""A LiDAR simulator: `streets` lays out a scene, `shapes` builds its things, `lidar` scans them, `frames` saves it."""
+
+DEFAULT_FRAMES = 320

@@ -1,0 +1,30 @@
+"""What every metric returns."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from pcdet.files import write_text
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: dict[str, float]
+    """Every figure, in percent."""
+    class_ap: dict[str, float]
+    """Each class's headline figure: on KITTI, moderate 3D AP at 40 recall steps."""
+    summary: str
+    """The figures as the metric lays them out."""
+    notes: tuple[str, ...] = ()
+    """What to know before quoting them."""
+
+    @property
+    def mean_ap(self) -> float:
+        return fmean(self.class_ap.values())
+
+    def table(self) -> str:
+        return "\n".join([self.summary, *(f"Note: {note}" for note in self.notes)])
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / "metrics.json", json.dumps(self.metrics, indent=1) + "\n")
