@@ -36,12 +36,15 @@ class DataConfig(Section):
     root: Annotated[Path, AfterValidator(lambda root: Path(os.path.expanduser(root)))]  # noqa: PTH111
     """Its folder, relative to the working directory."""
     classes: Annotated[Names, Field(min_length=1)]
+    """The classes to detect. Each needs an anchor."""
     range: tuple[float, float, float, float, float, float]
     """The least x, y and z that the detector sees, then the greatest."""
     point_columns: Annotated[int, Field(ge=3)] = 4
     """Values per point, x, y and z included."""
     train_split: str = "train"
+    """The list of frames to train on and select from: on KITTI, `ImageSets/NAME.txt`."""
     val_split: str = "val"
+    """The list of frames to score."""
     camera_view_only: bool = True
     """KITTI: keep only the points that the left colour camera sees, since nothing else is labelled."""
 
@@ -61,26 +64,32 @@ class PasteConfig(Section):
 
 class AugmentConfig(Section):
     paste: PasteConfig = PasteConfig()
+    """Objects from other labelled frames, set into the scene before it is mirrored, rotated and scaled."""
     mirror: tuple[Literal["x", "y"], ...] = ("y",)
     """Each of these coordinates changes sign with probability one half."""
     rotation: tuple[float, float] = (-0.78539816, 0.78539816)
     """Bounds in radians."""
     scale: tuple[PositiveFloat, PositiveFloat] = (0.95, 1.05)
+    """Bounds of the factor."""
 
 
 class TrainConfig(Section):
     epochs: PositiveInt = 80
     """In the loop, per round."""
     batch_size: PositiveInt = 6
+    """Frames per step."""
     learning_rate: PositiveFloat = 0.003
     """The peak of the one-cycle schedule."""
     warmup_share: Share = 0.4
+    """The share of the steps over which the rate climbs."""
     warmup_divisor: PositiveFloat = 10
     """The schedule starts at the peak divided by this."""
     momentum: tuple[Share, Share] = (0.95, 0.85)
     """Adam's β1 at the ends of the schedule, and at its peak."""
     weight_decay: NonNegativeFloat = 0.01
+    """Decoupled, as in AdamW."""
     max_gradient_norm: PositiveFloat = 10
+    """Longer gradients are scaled down to this."""
 
 
 class StrategyConfig(Section):
@@ -89,6 +98,7 @@ class StrategyConfig(Section):
     model_config = ConfigDict(extra="allow")
 
     name: str = "random"
+    """`pcdet list` names the strategies."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -101,15 +111,20 @@ class ActiveConfig(Section):
     initial_epochs: PositiveInt | None = None
     """Epochs of round 0, where they differ from `train.epochs`."""
     per_round: PositiveInt = 100
+    """Frames selected in each later round."""
     rounds: NonNegativeInt = 6
     """Selection rounds after round 0."""
     box_budget: PositiveInt | None = None
     """Stop once this many boxes have been queried."""
+    memory_cap_gib: PositiveFloat = 1
+    """For the pool's embeddings or gradients in a selection. Past it, they are reduced by random projection."""
     strategy: StrategyConfig = StrategyConfig()
+    """The keys beside `name` are the strategy's own options."""
 
 
 class Config(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """All randomness derives from it."""
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

@@ -1,0 +1,191 @@
+"""The sets of frames that a strategy is given. Each is read by mapping a function over its batches."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcdet.errors import UserError
+from pcdet.seeding import derive_seed
+from pcdet.selection.sketch import Sketch
+from pcdet.strategies.scanner import Scanner
+from pcdet.strategies.view import View
+from pcdet.structures.batches import Targets
+from pcdet.structures.boxes import Labels
+
+Signal = Callable[[View], Tensor]
+Signals = Callable[[View], Sequence[Tensor]]
+
+MIN_SKETCH_WIDTH = 32
+MAX_EXAMPLES = 4000
+
+
+class BlankPoolError(Exception):
+    """No frame of the pool has a point in range, so a strategy has nothing to work on."""
+
+
+class DetectionRows(NamedTuple):
+    """One row for each detection."""
+
+    frames: np.ndarray
+    """Positions in the set, ascending."""
+    classes: np.ndarray
+    values: np.ndarray
+
+
+class FrameSet:
+    """Frames in a seeded random order, whatever order they were given in. Ties go to the earlier frame."""
+
+    description: ClassVar[str] = "Scanning"
+
+    def __init__(self, scanner: Scanner, ids: Iterable[str]) -> None:
+        self._scanner = scanner
+        self.ids = sorted(set(ids), key=lambda frame_id: derive_seed(scanner.seed, "order", frame_id))
+        self.classes = scanner.config.data.classes
+        self.candidate_count = scanner.config.model.proposals.keep
+        self.device = scanner.device
+        self.batched = True
+        """Otherwise frames are scanned one by one, and not even their rounding depends on the batch size."""
+        self._class_counts = None if self.ids else np.zeros((0, len(self.classes)), int)
+        self._blank_ids: list[str] | None = None
+        """Where frames with no points in range are set aside, if they are."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def is_scanned(self) -> bool:
+        return self._class_counts is not None
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        """(frames, classes): the number of detections. Any `map` notes them, and only otherwise do they cost a scan."""
+        if self._class_counts is None:
+            self.map(lambda view: view.class_counts)
+        assert self._class_counts is not None
+        return self._class_counts
+
+    def subset(self, positions: np.ndarray | Iterable[int]) -> Self:
+        positions = np.fromiter(positions, int)
+        subset = copy(self)
+        subset.ids = [self.ids[position] for position in positions]
+        subset._class_counts = None if self._class_counts is None else self._class_counts[positions]
+        subset._blank_ids = None
+        return subset
+
+    def map(self, signal: Signal, keep: bool = False) -> np.ndarray:
+        """The rows of `signal(view)`, one for each frame.
+
+        Say `keep` if some of the frames will be mapped again: they then skip the trunk, memory permitting.
+        """
+        return self.map_many(lambda view: [signal(view)], keep)[0] if self.ids else np.empty((0, 0), np.float32)
+
+    def map_many(self, signals: Signals, keep: bool = False) -> list[np.ndarray]:
+        """Like `map`, for a function that returns several tensors."""
+        results: list[np.ndarray] = []
+        filled = 0
+        for _, rows, parts in self._scan(signals, keep):
+            results = results or [np.empty((len(self), *part.shape[1:]), part.dtype) for part in parts]
+            parts = [part[rows] for part in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[filled : filled + len(part)] = part
+            filled += len(parts[0])
+        return [result[:filled] for result in results]
+
+    def map_detections(self, signal: Signal, keep: bool = False) -> DetectionRows:
+        """Of `signal(view)`, shaped (frames, R, ...), the rows that are detections. The set must not be empty."""
+        classes, kept_values = [], []
+        for view, _, (values,) in self._scan(lambda view: [signal(view)], keep):
+            kept = view.detections.kept.cpu().numpy()
+            classes.append(view.detections.classes.cpu().numpy()[kept])
+            kept_values.append(values[kept])
+        frames = np.repeat(np.arange(len(self)), self.class_counts.sum(1))
+        return DetectionRows(frames, np.concatenate(classes), np.concatenate(kept_values))
+
+    def sketch(self, vector_count: int | None = None, signed: bool = True) -> Sketch:
+        """A function that shortens vectors until one per frame, or `vector_count` of them, fit under the memory cap."""
+        width = self._scanner.memory_cap // (4 * (vector_count or len(self)))
+        return Sketch(max(width, MIN_SKETCH_WIDTH), derive_seed(self._scanner.seed, "sketch"), signed)
+
+    def _scan(self, signals: Signals, keep: bool) -> Iterator[tuple[View, np.ndarray | slice, list[np.ndarray]]]:
+        """Each batch's view, its rows that stay in the set, and its signals. No batch depends on another."""
+        is_first = not self.is_scanned
+        counts, stays = [], []
+        for view in self._scanner.views(self.ids, self.description, keep, self.batched):
+            parts = [_to_rows(part, len(view.valid)) for part in signals(view)]
+            rows: np.ndarray | slice = slice(None)
+            if is_first:
+                counts.append(view.class_counts.cpu().numpy())
+                stays.append(view.valid.any(1).cpu().numpy() | (self._blank_ids is None))
+                rows = rows if stays[-1].all() else stays[-1]
+            yield view, rows, parts
+        if counts:
+            self._note(np.concatenate(counts), np.concatenate(stays))
+
+    def _note(self, class_counts: np.ndarray, stays: np.ndarray) -> None:
+        self._class_counts = class_counts[stays]
+        if self._blank_ids is not None:
+            self._blank_ids += [self.ids[position] for position in np.flatnonzero(~stays)]
+            self.ids = [self.ids[position] for position in np.flatnonzero(stays)]
+            if not self.ids:
+                raise BlankPoolError
+
+
+class Pool(FrameSet):
+    """The unlabelled frames.
+
+    The first scan takes out those with no points in range, so rows, `ids` and `len` are all without them from then
+    on. They are picked only once no other frame is left.
+    """
+
+    description = "Scanning the pool"
+
+    def __init__(self, scanner: Scanner, ids: Iterable[str]) -> None:
+        super().__init__(scanner, ids)
+        self._blank_ids = []
+
+    @property
+    def blank_ids(self) -> list[str]:
+        return self._blank_ids or []
+
+
+class LabelledSet(FrameSet):
+    """The labelled frames. They are scanned one by one, since training on them would magnify a batch's rounding."""
+
+    description = "Scanning labelled frames"
+
+    def __init__(self, scanner: Scanner, labels: Mapping[str, Labels]) -> None:
+        super().__init__(scanner, labels)
+        self.labels = labels
+        self.batched = False
+
+    @property
+    def true_class_counts(self) -> np.ndarray:
+        """(classes,): the labelled boxes."""
+        counts = (self.labels[frame_id].class_counts(len(self.classes)) for frame_id in self.ids)
+        return sum(counts, np.zeros(len(self.classes), int))
+
+    def examples(self, signals: Signals) -> list[Tensor]:
+        """Tensors to train on, from the frames with points in range among the first `MAX_EXAMPLES`; or none at all."""
+        sample = self.subset(range(min(len(self), MAX_EXAMPLES)))
+        arrays = sample.map_many(lambda view: [view.valid.any(1), *signals(view)], keep=True)
+        if not arrays or not arrays[0].any():
+            return []
+        rows = slice(None) if arrays[0].all() else arrays[0]
+        return [torch.from_numpy(array[rows]).to(self.device) for array in arrays[1:]]
+
+    def targets(self, view: View) -> Targets:
+        return Targets.pad([self.labels[frame_id] for frame_id in view.frames.ids]).to(view.valid.device)
+
+
+def _to_rows(values: Tensor, frame_count: int) -> np.ndarray:
+    values = torch.as_tensor(values)
+    if values.shape[:1] != (frame_count,):
+        raise UserError(
+            f"A strategy's function returned the shape {tuple(values.shape)} for a batch of {frame_count} frames. "
+            "It must return one row for each frame."
+        )
+    return values.detach().cpu().numpy()

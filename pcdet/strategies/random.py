@@ -1,0 +1,26 @@
+"""Random: the baseline."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pcdet.strategies.base import Picks, Strategy
+
+if TYPE_CHECKING:
+    from pcdet.strategies.pool import LabelledSet, Pool
+
+
+class Random(Strategy):
+    """Frames drawn uniformly, without a detector."""
+
+    name = "random"
+
+    @property
+    def needs_detector(self) -> bool:
+        return False
+
+    def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        # A pool is already in a seeded random order.
+        return Picks(range(count))

@@ -1,0 +1,107 @@
+"""One selection, with the guarantees that hold for every strategy."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from pcdet.config.schema import Config
+from pcdet.datasets.base import Scans
+from pcdet.errors import UserError
+from pcdet.models.detectors.base import Detector
+from pcdet.seeding import derive_seed
+from pcdet.strategies import Picks, Strategy, create_strategy
+from pcdet.strategies.pool import BlankPoolError, LabelledSet, Pool
+from pcdet.strategies.record import PickedFrame, Selection
+from pcdet.strategies.scanner import Scanner
+from pcdet.structures.boxes import Labels
+
+log = logging.getLogger(__name__)
+
+
+def select_frames(
+    config: Config,
+    detector: Detector | None,
+    scans: Scans,
+    pool_ids: Iterable[str],
+    labelled: Mapping[str, Labels],
+    count: int,
+    round_index: int,
+) -> Selection:
+    """Pick `count` distinct frames of the pool, or all that it has, with the configured strategy."""
+    scanner = Scanner(config, detector, scans, derive_seed(config.seed, "select", round_index))
+    with _frozen(detector):
+        return run_strategy(create_strategy(config), scanner, pool_ids, labelled, count)
+
+
+def run_strategy(
+    strategy: Strategy, scanner: Scanner, pool_ids: Iterable[str], labels: Mapping[str, Labels], count: int
+) -> Selection:
+    pool, labelled = Pool(scanner, pool_ids), LabelledSet(scanner, labels)
+    count = min(count, len(pool))
+    if count == 0:
+        return Selection((), pool.classes)
+    rng = np.random.default_rng(scanner.seed)
+    try:
+        strategy.fit(labelled, rng)
+        picks = _completed(strategy.name, strategy.select(pool, labelled, count, rng), len(pool), count)
+    except BlankPoolError:
+        picks = Picks([], [])
+    assert picks.scores is not None
+    picked = pool.subset(picks.positions)
+    predicted = picked.class_counts.tolist() if strategy.needs_detector else [()] * len(picked)
+    frames = list(map(PickedFrame, picked.ids, picks.scores, map(tuple, predicted)))
+    if blank_ids := pool.blank_ids[: count - len(frames)]:
+        log.warning(
+            "%s fell back to %d frames with no points in range: no others are left.", strategy.name, len(blank_ids)
+        )
+        frames += [PickedFrame(frame_id, predicted=(0,) * len(pool.classes)) for frame_id in blank_ids]
+    if pool.is_scanned:
+        _warn_of_unseen_classes(strategy.name, pool)
+    stages = tuple((name, tuple(pool.subset(survivors).ids)) for name, survivors in picks.stages)
+    return Selection(tuple(frames), pool.classes, stages)
+
+
+def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
+    """Checked, with a score for each, and cut or filled to the count."""
+    if not isinstance(picks, Picks):
+        raise UserError(f"Strategy '{name}' returned a {type(picks).__name__}. Return Picks(positions) from `select`.")
+    positions = np.asarray(picks.positions)
+    scores = np.full(len(positions), math.nan) if picks.scores is None else np.asarray(picks.scores, float)
+    unpicked = np.flatnonzero(~np.isin(np.arange(pool_size), positions))
+    if positions.ndim != 1 or len(positions) + len(unpicked) != pool_size or scores.shape != positions.shape:
+        raise UserError(
+            f"Strategy '{name}' must pick distinct positions from 0 to {pool_size - 1}, with one score each or none."
+        )
+    filling = unpicked[: max(0, count - len(positions))]
+    if len(filling):
+        log.warning("%s fell back to random order for the last %d frames.", name, len(filling))
+    scores = np.r_[scores, np.full(len(filling), math.nan)]
+    return Picks(np.r_[positions, filling][:count].astype(int), scores[:count].tolist(), picks.stages)
+
+
+def _warn_of_unseen_classes(name: str, pool: Pool) -> None:
+    unseen = [class_name for class_name, total in zip(pool.classes, pool.class_counts.sum(0), strict=True) if not total]
+    if len(unseen) == len(pool.classes):
+        log.warning("The detector finds no box in the pool. Where %s relies on boxes, it fell back to chance.", name)
+    elif unseen:
+        log.warning(
+            "The detector finds no %s in the pool, so %s fell back to the other classes.", " or ".join(unseen), name
+        )
+
+
+@contextmanager
+def _frozen(detector: Detector | None) -> Iterator[None]:
+    """No dropout, fixed BatchNorm statistics and no gradients; afterwards each module is in its former mode."""
+    modes = {} if detector is None else {module: module.training for module in detector.modules()}
+    if detector is not None and any(modes.values()):
+        detector.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
