@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from pcdet import strategies
 from pcdet.config.inheritance import find_config, inherit
 from pcdet.config.loading import build_config, stack
 from pcdet.config.problems import Problem, refuse
@@ -13,6 +12,7 @@ from pcdet.datasets import DATASETS
 from pcdet.errors import UserError
 from pcdet.interop.openpcdet_config import is_openpcdet, translate_config
 from pcdet.models.detectors import DETECTORS
+from pcdet.strategies import create_strategy
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -29,7 +29,7 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
 def _unknown_names(config: Config) -> Iterator[Problem]:
     # The strategy goes first: it loads the plugins, which may register the others too.
     checks: dict[str, Callable[[], object]] = {
-        "active.strategy": lambda: strategies.create_strategy(config),
+        "active.strategy": lambda: create_strategy(config),
         "model.name": lambda: DETECTORS.check(config.model.name),
         "data.name": lambda: DATASETS.check(config.data.name),
     }

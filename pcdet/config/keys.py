@@ -17,7 +17,7 @@ def defaults(section: type[BaseModel]) -> dict[str, Any]:
     return {
         name: defaults(field.annotation) if field.is_required() else _plain(field.default)  # type: ignore[arg-type]
         for name, field in section.model_fields.items()
-        if _is_section(field.annotation) or not field.is_required()
+        if is_section(field.annotation) or not field.is_required()
     }
 
 
@@ -30,13 +30,13 @@ def fields(section: type[BaseModel], key: Key = ()) -> Iterator[tuple[Key, type[
 
 
 def _sections_in(annotation: Any, key: Key) -> Iterator[tuple[Key, type[BaseModel]]]:
-    if _is_section(annotation):
+    if is_section(annotation):
         yield key, annotation
     for argument in get_args(annotation):
         yield from _sections_in(argument, (*key, ANY) if get_origin(annotation) in (tuple, dict) else key)
 
 
-def _is_section(annotation: Any) -> bool:
+def is_section(annotation: Any) -> bool:
     return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel)
 
 

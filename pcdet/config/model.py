@@ -35,6 +35,7 @@ class SparseConfig(Section):
 
 class BevBlockConfig(Section):
     width: PositiveInt
+    """Channels of the block's convolutions."""
     stride: PositiveInt
     """Of the block's first convolution."""
     layers: NonNegativeInt = 5
@@ -42,6 +43,7 @@ class BevBlockConfig(Section):
     up_stride: PositiveInt
     """Of the transposed convolution that brings the block's output to the anchors' grid."""
     up_width: PositiveInt = 256
+    """Channels after the transposed convolution."""
 
 
 class AnchorConfig(Section):
@@ -66,9 +68,11 @@ class NmsConfig(Section):
 
 class BallConfig(Section):
     radius: PositiveFloat
+    """In metres."""
     samples: PositiveInt
     """Most points taken from one ball."""
     widths: Widths
+    """Of the layers applied to each point before the maximum is taken."""
 
 
 Balls = Annotated[tuple[BallConfig, ...], Field(min_length=1)]
@@ -76,6 +80,7 @@ Balls = Annotated[tuple[BallConfig, ...], Field(min_length=1)]
 
 class KeypointConfig(Section):
     count: PositiveInt = 2048
+    """Per frame, by farthest-point sampling."""
     use_bev: bool = True
     """Also sample the BEV map at each keypoint."""
     sources: dict[PoolSource, Balls | None] = Field(default={})
@@ -83,6 +88,7 @@ class KeypointConfig(Section):
     width: PositiveInt = 128
     """Of the fused features."""
     foreground_widths: Widths = (256, 256)
+    """Of the hidden layers that weigh each keypoint."""
     foreground_before_fusion: bool = True
     """The foreground head reads the pooled features, not the fused ones."""
     ignore_margin: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.2, 0.2, 0.2)
@@ -93,10 +99,13 @@ class RoiSamplingConfig(Section):
     count: PositiveInt = 128
     """RoIs trained on per frame."""
     foreground_share: Share = 0.5
+    """The most of them that may be foreground."""
     foreground_iou: Share = 0.55
+    """A RoI with this overlap is foreground."""
     hard_share: Share = 0.8
     """Of the background RoIs, the share that overlaps a box by at least `hard_iou`."""
     hard_iou: Share = 0.1
+    """Background below this overlap is easy."""
     confidence_ramp: tuple[Share, Share] = (0.25, 0.75)
     """The confidence target climbs from 0 to 1 between these overlaps."""
 
@@ -107,20 +116,31 @@ class RoiConfig(Section):
     balls: tuple[BallConfig, ...] = ()
     """PV-RCNN pools keypoints in these around each grid point."""
     shared_widths: Widths = (256, 256)
+    """Of the layers before the head branches."""
     confidence_widths: Widths = (256, 256)
+    """Of the confidence branch's hidden layers."""
     box_widths: Widths = (256, 256)
+    """Of the box branch's hidden layers. PV-RCNN only."""
     train_proposals: NmsConfig = NmsConfig(top=9000, iou=0.8, keep=512)
+    """Takes the place of `model.proposals` in training."""
     sampling: RoiSamplingConfig = RoiSamplingConfig()
 
 
 class LossWeights(Section):
     anchor_class: NonNegativeFloat = 1.0
+    """Focal loss of the anchors' classes."""
     anchor_box: NonNegativeFloat = 2.0
+    """Smooth L1 of the anchors' residuals."""
     anchor_direction: NonNegativeFloat = 0.2
+    """Cross-entropy of the anchors' direction bins."""
     keypoint: NonNegativeFloat = 1.0
+    """Focal loss of the keypoints' foreground scores."""
     roi_confidence: NonNegativeFloat = 1.0
+    """Cross-entropy of the RoIs' confidences."""
     roi_box: NonNegativeFloat = 1.0
+    """Smooth L1 of the RoIs' residuals."""
     roi_corner: NonNegativeFloat = 1.0
+    """Smooth L1 of the refined boxes' corners."""
 
 
 class ModelConfig(Section):
@@ -132,9 +152,11 @@ class ModelConfig(Section):
         BevBlockConfig(width=128, stride=1, up_stride=1),
         BevBlockConfig(width=256, stride=2, up_stride=2),
     )
+    """The blocks of the 2D backbone."""
     anchors: dict[str, AnchorConfig]
     """By class name."""
     anchor_headings: Annotated[tuple[float, ...], Field(min_length=1)] = (0.0, 1.57)
+    """In radians. Each cell has one anchor for each class and heading."""
     proposals: NmsConfig = NmsConfig(top=1024, iou=0.7, keep=128)
     """Turns anchors into candidates. For plain SECOND this is the only NMS."""
     keypoints: KeypointConfig = KeypointConfig()

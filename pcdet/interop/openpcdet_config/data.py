@@ -1,10 +1,13 @@
 """`DATA_CONFIG`: the data set, its augmentation and its voxels."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
 from pcdet.interop.openpcdet_config.reading import Entry
+
+log = logging.getLogger(__name__)
 
 _SHARED_MEMORY = ("USE_SHARED_MEMORY", "SHARED_MEMORY_FILE_LIMIT")
 # A flip "along x" keeps x.
@@ -98,7 +101,7 @@ def _paste(step: Entry, classes: list[str]) -> dict[str, Any]:
 
 
 def _by_class(pairs: Entry, classes: list[str]) -> dict[str, Any]:
-    """Items such as `Car:15`. Those of other classes count as unread, so a misspelt one shows in the log."""
+    """Items such as `Car:15`. A file for fewer classes often inherits those of others."""
     table = {}
     for pair in pairs.items():
         name, colon, number = str(pair.value).rpartition(":")
@@ -107,5 +110,5 @@ def _by_class(pairs: Entry, classes: list[str]) -> dict[str, Any]:
         if name in classes:
             table[name] = pair.giving(number)
         else:
-            pair.read.discard(pair.key)
+            log.warning("%s", pair.error(f"is ignored, since '{name}' is not in CLASS_NAMES."))
     return table

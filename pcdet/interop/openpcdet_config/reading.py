@@ -19,7 +19,7 @@ class Entry:
     key: Key
     layers: tuple[Layer, ...]
     read: set[Key]
-    """Shared by all entries of a file. Reading a key counts for all below it, until one of those is read too."""
+    """Shared by all entries of a file."""
 
     def __contains__(self, name: str) -> bool:
         return self.section().get(name) is not None
@@ -79,13 +79,16 @@ class Entry:
         self.read.update((*self.key, name) for name in names)
 
     def unread(self) -> Iterator[str]:
-        names = self.value if isinstance(self.value, Mapping) else None
-        if isinstance(self.value, list):
-            names = {str(position): item for position, item in enumerate(self.value)}
-        if names and any((*self.key, name) in self.read for name in names):
-            for name, value in names.items():
-                child = replace(self, value=value, key=(*self.key, name))
-                yield from child.unread() if child.key in self.read else [dotted(child.key)]
+        """The keys that were passed over, in the sections and lists that were looked into."""
+        opened = {key[:-1] for key in self.read}
+
+        def below(value: Any, key: Key) -> Iterator[str]:
+            if key in opened and isinstance(value, Mapping | list):
+                for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+                    child = (*key, str(name))
+                    yield from below(item, child) if child in self.read else [dotted(child)]
+
+        return below(self.value, self.key)
 
     def giving(self, value: Any) -> "Entry":
         """A value of ours that comes from this entry."""

@@ -1,0 +1,58 @@
+"""The `pcdet` command: its messages and its exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pcdet.cli.parser import build_parser
+from pcdet.errors import UserError
+
+MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        with _showing_messages():
+            if summary := arguments.run(arguments):
+                print(summary, flush=True)
+    except BrokenPipeError:
+        # As in `pcdet list | head`. Without this, Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except UserError as error:
+        return _stop(MISTAKE, f"error: {error}")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        return _stop(MISTAKE, f"error: {cause}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return _stop(INTERRUPTED, "interrupted." + (" Run the same command to resume." if arguments.resumes else ""))
+    return 0
+
+
+def _stop(status: int, message: str) -> int:
+    print(f"pcdet: {message}", file=sys.stderr)
+    return status
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        level = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        tqdm.write(level + self.format(record), file=sys.stderr)
+
+
+@contextmanager
+def _showing_messages() -> Iterator[None]:
+    logger, handler = logging.getLogger("pcdet"), _AboveProgressBars()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
