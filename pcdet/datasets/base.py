@@ -29,6 +29,7 @@ class Dataset(ABC):
 
     name: ClassVar[str]
     scans: Scans
+    simulated = False
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):

@@ -60,6 +60,7 @@ class Kitti(Dataset):
         self.class_names = _kitti_names(config.classes)
         self.layout = Layout(config.root)
         self.scans = KittiScans(self.layout, config)
+        self.simulated = self.layout.simulation_marker.exists()
         _check_download(self.layout)
         self._ids = _read_splits(self.layout, config)
         for split, ids in zip((config.train_split, config.val_split), self._ids.values(), strict=True):
