@@ -2,30 +2,28 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-import yaml
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pcdet.active.records import Record
+from pcdet.active.rounds import Round
 from pcdet.config.loading import differences, dump_config
 from pcdet.config.schema import Config
+from pcdet.config.yaml_text import read_layer
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
-from pcdet.files import read_text, write_text
+from pcdet.files import write_text
 
 FORMAT_VERSION = 1
 
 Command = Literal["train", "train-active"]
 
 _MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
-_FREE_SETTINGS = (
-    *("device", "workers", "inference_batch_size", "plugins"),
-    *("data.root", "model.sparse.backend", "active.rounds"),
-)
+_FREE_SETTINGS = ("device", "workers", "inference_batch_size", "plugins", "data.root", "model.sparse.backend")
 """These may change when a run is resumed."""
 
 _ELSEWHERE = "Choose another --output"
@@ -93,7 +91,7 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
     changes = []
     # Only a run that was stopped between its first two writes may lack its settings.
     if _contents(folder) != {_MANIFEST}:
-        free = (*_FREE_SETTINGS, "active.") if manifest.command == "train" else _FREE_SETTINGS
+        free = _free_settings(folder, manifest.command, config)
         changes += [line for line in differences(_read_config(folder / _CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
         changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
@@ -104,11 +102,19 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
         raise UserError(f"{folder} holds a run with other settings:{listed}\n{_ELSEWHERE}, or restore them to resume.")
 
 
+def _free_settings(folder: Path, command: Command, config: Config) -> tuple[str, ...]:
+    if command == "train":
+        return (*_FREE_SETTINGS, "active.")
+    drops_a_round = Round(folder, config.active.rounds + 1).purchase.exists()
+    return _FREE_SETTINGS if drops_a_round else (*_FREE_SETTINGS, "active.rounds")
+
+
 def _read_config(path: Path) -> Config:
     # Not `load_config`, which would import the plugins that the file names.
-    with suppress(yaml.YAMLError, ValidationError, RecursionError):
-        return Config.model_validate(yaml.safe_load(read_text(path)))
-    raise UserError(f"{path} is damaged, so the run cannot be checked against it. {_ELSEWHERE}, or restore it.")
+    try:
+        return Config.model_validate(read_layer(path).settings)
+    except (OSError, ValidationError):
+        raise UserError(f"{path} is missing or damaged, so the run cannot resume. {_ELSEWHERE}.") from None
 
 
 def _contents(folder: Path) -> set[str]:

@@ -63,8 +63,7 @@ def write_checkpoint(path: Path, contents: Mapping[str, Any]) -> None:
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        if _unpacked_size(path) > MAX_BYTES:
-            raise UserError(f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
+        _require_intact(path)
         with path.open("rb") as file, torch.serialization.safe_globals(_numpy_scalars()), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             contents = torch.load(file, map_location="cpu", weights_only=True)
@@ -112,7 +111,7 @@ def restore_weights(detector: Detector, contents: Mapping[str, Any], config: Con
 
 
 def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
-    if (version := contents["pcdet_format"]) != FORMAT_VERSION:
+    if not isinstance(version := contents["pcdet_format"], int) or version != FORMAT_VERSION:
         raise UserError(f"its format is {version!r:.20}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
     try:
         model = ModelConfig.model_validate(contents.get("model"))
@@ -134,11 +133,15 @@ def _tensors(state: object) -> dict[str, Tensor]:
     return state
 
 
-def _unpacked_size(path: Path) -> int:
+def _require_intact(path: Path) -> None:
+    """torch checks neither what its archive unpacks to, nor its checksums. Its older format has no archive."""
     if not zipfile.is_zipfile(path):
-        return path.stat().st_size
+        return
     with zipfile.ZipFile(path) as archive:
-        return sum(member.file_size for member in archive.infolist())
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise UserError(f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
+        if archive.testzip():
+            raise zipfile.BadZipFile
 
 
 def _numpy_scalars() -> list[Any]:

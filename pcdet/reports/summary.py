@@ -1,0 +1,109 @@
+"""What a run has bought and reached, round by round."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pcdet.config.schema import Config
+from pcdet.reports.tables import Table, duration, share
+
+
+@dataclass(frozen=True)
+class RoundSummary:
+    """Counts are running totals, the initial set included. AP is in percent."""
+
+    index: int
+    frames: int
+    class_boxes: tuple[int, ...]
+    class_frames: tuple[int, ...]
+    """The frames that hold each class."""
+    mean_ap: float
+    class_ap: Mapping[str, float]
+    """Only of the classes that the data set's metric scores."""
+    seconds: Mapping[str, float]
+    """By stage, in this round alone."""
+
+    @property
+    def boxes(self) -> int:
+        return sum(self.class_boxes)
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """Here, "queried" means bought after the initial set."""
+
+    config: Config
+    rounds: tuple[RoundSummary, ...]
+    train_frames: int
+    val_frames: int
+    simulated: bool
+
+    @property
+    def last(self) -> RoundSummary:
+        return self.rounds[-1]
+
+    def queried_frames(self, upto: RoundSummary) -> int:
+        return upto.frames - self.rounds[0].frames
+
+    def queried_boxes(self, upto: RoundSummary) -> int:
+        return sum(self.queried_class_boxes(upto))
+
+    def queried_class_boxes(self, upto: RoundSummary) -> list[int]:
+        return [now - initial for now, initial in zip(upto.class_boxes, self.rounds[0].class_boxes, strict=True)]
+
+    def overshoot(self, upto: RoundSummary) -> int:
+        budget = self.config.active.box_budget
+        return max(0, self.queried_boxes(upto) - budget) if budget else 0
+
+    def latest_line(self) -> str:
+        last = self.last
+        return f"Round {last.index}: {last.frames:,} frames, {last.boxes:,} boxes, mAP {last.mean_ap:.2f}."
+
+    def table(self) -> str:
+        """The rounds, the labels and the budget, as text."""
+        notes = [*self.budget_notes(), *(["These data are simulated."] if self.simulated else [])]
+        return "\n\n".join([str(self.rounds_table()), str(self.labels_table()), "\n".join(notes)])
+
+    def rounds_table(self) -> Table:
+        scored = list(self.last.class_ap)
+        header = ["Round", "Frames", "Boxes", "Queried frames", "Queried boxes", *(f"{c} AP" for c in scored), "mAP"]
+        rows = []
+        for one in self.rounds:
+            counts = [one.index, one.frames, one.boxes, self.queried_frames(one), self.queried_boxes(one)]
+            aps = [*(one.class_ap[name] for name in scored), one.mean_ap]
+            rows.append([*(f"{count:,}" for count in counts), *(f"{ap:.2f}" for ap in aps)])
+        return Table("Rounds", header, rows)
+
+    def labels_table(self) -> Table:
+        last, queried = self.last, self.queried_class_boxes(self.last)
+        columns = (self.config.data.classes, last.class_frames, self.rounds[0].class_boxes, queried, last.class_boxes)
+        rows = [
+            [name, share(frames, last.frames), f"{initial:,}", share(added, sum(queried)), share(total, last.boxes)]
+            for name, frames, initial, added, total in zip(*columns, strict=True)
+        ]
+        return Table("Labels bought", ["Class", "Frames with it", "Initial boxes", "Queried boxes", "All boxes"], rows)
+
+    def time_table(self) -> Table:
+        stages = list(self.last.seconds)
+        seconds = {str(one.index): list(one.seconds.values()) for one in self.rounds}
+        seconds["All"] = [sum(one.seconds[stage] for one in self.rounds) for stage in stages]
+        rows = [[name, *map(duration, [*spent, sum(spent)])] for name, spent in seconds.items()]
+        return Table("Time", ["Round", *map(str.capitalize, stages), "Total"], rows)
+
+    def budget_notes(self) -> list[str]:
+        active, last = self.config.active, self.last
+        frames, boxes = self.queried_frames(last), self.queried_boxes(last)
+        notes = [
+            f"Labelled {share(last.frames, self.train_frames)} training frames, which hold {last.boxes:,} boxes.",
+            f"Queried after the initial set: {frames:,} frames, {boxes:,} boxes.",
+        ]
+        if active.rounds:
+            notes.append(f"Frame budget: used {share(frames, active.rounds * active.per_round)}.")
+        if active.box_budget:
+            notes.append(f"Box budget: used {share(boxes, active.box_budget)}; overshoot {self.overshoot(last):,}.")
+        if active.box_budget and boxes >= active.box_budget:
+            notes.append("Stopped because the box budget is reached. The frame that crossed it is kept.")
+        elif last.frames == self.train_frames:
+            notes.append("Stopped because the pool is empty.")
+        elif last.index < active.rounds:
+            notes.append(f"Unfinished: round {last.index} of {active.rounds} is done.")
+        return notes
