@@ -1,7 +1,7 @@
 """Label and result files: an object a line, in the rectified camera frame."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -101,7 +101,7 @@ HARD = Difficulty("hard", 25, 2, 0.5)
 
 def read_labels(paths: Sequence[Path]) -> Objects:
     """Boxes with no size or with impossible values are named in the log and left out."""
-    labels, lines = _parse(((path, read_text(path)) for path in paths), MAX_LABELS)
+    labels, lines = _parse([(path, read_text(path)) for path in paths], MAX_LABELS)
     sized = (labels.boxes[:, :3] > 0).all(axis=1) | (labels.names == DONT_CARE)
     usable = sized & (np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1)
     for row in np.flatnonzero(~usable):
@@ -119,49 +119,61 @@ def parse_results(files: Sequence[tuple[Path, str]]) -> Objects:
     unscored = np.isnan(results.scores)
     faults = {
         "a value is NaN or infinite": ~np.isfinite(results.values[:, :14]).all(axis=1) | np.isinf(results.scores),
-        "the score is missing, though other lines have one": unscored & (boxed & ~unscored).any(),
+        "the score is missing or NaN, though other lines have one": unscored & (boxed & ~unscored).any(),
     }
     for fault, found in faults.items():
-        for row in np.flatnonzero(found & boxed):
+        if (found & boxed).any():
+            row = (found & boxed).argmax()
             raise UserError(f"{files[results.frames[row]][0]}, line {lines[row]}: {fault}. Mend or remove the line.")
     return results[boxed]
 
 
-def _parse(files: Iterable[tuple[Path, str]], limit: int) -> tuple[Objects, list[int]]:
+def _parse(files: Sequence[tuple[Path, str]], limit: int) -> tuple[Objects, list[int]]:
     """The objects, and the line that each is on."""
-    names: list[str] = []
-    values: list[float] = []
-    lines: list[int] = []
-    counts = []
-    for path, text in files:
-        before = len(names)
+    frames, numbers, names = [], [], []
+    lines: list[str] = []
+    for frame, (path, text) in enumerate(files):
+        before = len(lines)
         for number, line in enumerate(text.split("\n"), 1):
             fields = line.split(maxsplit=16)
             if not fields or fields[0][0] == "#":
                 continue
-            if len(names) - before == limit:
+            if len(fields) not in (15, 16):
+                raise _malformed(path, number, f"too {'few' if len(fields) < 15 else 'many'} fields")
+            if len(lines) - before == limit:
                 raise UserError(f"{path} has more than {limit:,} boxes, the limit for a frame. Remove some.")
-            try:
-                values += _numbers(fields)
-            except ValueError as fault:
-                raise UserError(
-                    f"{path}, line {number}: {fault}. A KITTI line is: {_FIELDS}, and for a result its score, "
-                    "with spaces between them."
-                ) from None
+            frames.append(frame)
+            numbers.append(number)
             names.append(fields[0])
-            lines.append(number)
-        counts.append(len(names) - before)
+            lines.append(line)
+    try:
+        values = _values(lines)
+    except ValueError:
+        row = next(row for row, line in enumerate(lines) if not _is_numeric(line))
+        raise _malformed(files[frames[row]][0], numbers[row], "a value is not a number such as 1.57") from None
     spelling = {name: kitti_name(name.strip("\"'")[:_MAX_NAME_LENGTH]) for name in set(names)}
-    frames = np.repeat(np.arange(len(counts)), counts)
-    return Objects(np.array([spelling[name] for name in names], str), np.reshape(values, (-1, 15)), frames), lines
+    return Objects(np.array([spelling[name] for name in names], str), values, np.array(frames, np.int64)), numbers
 
 
-def _numbers(fields: list[str]) -> list[float]:
-    if len(fields) == 16:
-        return [*map(float, fields[1:])]
-    if len(fields) == 15:
-        return [*map(float, fields[1:]), np.nan]
-    raise ValueError("too few fields" if len(fields) < 15 else "too many fields")
+def _values(lines: Sequence[str]) -> np.ndarray:
+    if not lines:
+        return np.empty((0, 15))
+    # The added field is read only where a line has no score.
+    return np.loadtxt((f"{line} nan" for line in lines), usecols=range(1, 16), comments=None, ndmin=2)
+
+
+def _is_numeric(line: str) -> bool:
+    try:
+        _values([line])
+    except ValueError:
+        return False
+    return True
+
+
+def _malformed(path: Path, line: int, fault: str) -> UserError:
+    return UserError(
+        f"{path}, line {line}: {fault}. A KITTI line has {_FIELDS} and, in a result, the score, with spaces between."
+    )
 
 
 def format_label(name: str, truncation: float, occlusion: int, view: Sequence[float]) -> str:

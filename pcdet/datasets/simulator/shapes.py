@@ -9,7 +9,7 @@ from pcdet.datasets.simulator.scene import Scene
 _BLOCK, _BLOB = 0, 1
 
 # Form; centre, then size, as shares of the thing's box (forward, left, up); reflectance.
-_SHAPES = {
+_SHAPES: dict[str, list[tuple[float, ...]]] = {
     "Car": [
         (_BLOCK, 0, 0, -0.15, 0.96, 0.94, 0.42, 0.25),  # body
         (_BLOCK, -0.1, 0, 0.26, 0.54, 0.82, 0.42, 0.08),  # cabin

@@ -1,5 +1,6 @@
 """Precision at 41 steps of recall, as the official devkit computes it."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
@@ -70,25 +71,28 @@ def trace_curves(cell: Cell) -> tuple[Curve, Curve]:
 def _match(pairs: Pairs, preference: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Each label in turn takes the free detection that it prefers, the first among equals.
 
-    `present` is (pairs, trials), and so is the result. Each trial is one bit, so they all run at once.
+    `present` says which pairs take part in each of up to 64 trials, and the result which of them matched.
     """
-    trials = present.shape[1]
-    order = np.lexsort((-preference, pairs.labels))
-    padded = np.zeros((len(order), 64), bool)
-    padded[:, :trials] = present[order]
-    columns = pairs.labels[order], pairs.detections[order], np.packbits(padded).view(np.uint64)
-    taken = [0] * (pairs.detections.max(initial=0) + 1)
+    contested = np.flatnonzero(_repeated(pairs.labels) | _repeated(pairs.detections))
+    order = contested[np.lexsort((-preference[contested], pairs.labels[contested]))]
+    # Each trial is one bit, so they all run at once.
+    bits = 1 << np.arange(present.shape[1], dtype=np.uint64)
+    columns = pairs.labels[order], pairs.detections[order], present[order] @ bits
+    served: dict[int, int] = defaultdict(int)
+    taken: dict[int, int] = defaultdict(int)
     wins = []
-    current, served = -1, 0
-    for label, detection, bits in zip(*(column.tolist() for column in columns), strict=True):
-        if label != current:
-            current, served = label, 0
-        won = bits & ~(served | taken[detection])
-        served |= won
+    for label, detection, trials in zip(*(column.tolist() for column in columns), strict=True):
+        won = trials & ~(served[label] | taken[detection])
+        served[label] |= won
         taken[detection] |= won
         wins.append(won)
-    padded[order] = np.unpackbits(np.array(wins, np.uint64).view(np.uint8)).reshape(-1, 64)
-    return padded[:, :trials]
+    matched = present.copy()
+    matched[order] = np.array(wins, np.uint64)[:, None] & bits
+    return matched
+
+
+def _repeated(rows: np.ndarray) -> np.ndarray:
+    return np.bincount(rows)[rows] > 1
 
 
 def _thresholds(true_scores: np.ndarray, admitted: int) -> np.ndarray:

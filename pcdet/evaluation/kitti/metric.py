@@ -26,8 +26,8 @@ def score_objects(
     oriented = not (detections.alpha == UNKNOWN_ALPHA).any()
     if not oriented:
         notes.append(f"Orientation is not scored, since a prediction has alpha {UNKNOWN_ALPHA}, meaning unknown.")
-    metrics = {}
-    lines = [f"KITTI AP on {frame_count:,} frame(s), in percent", f"{'':20}{'40 recall steps':>30}{'11 steps':>30}"]
+    metrics: dict[str, float] = {}
+    lines = [f"KITTI AP on {frame_count} frame(s), in percent", f"{'':20}{'40 recall steps':>30}{'11 steps':>30}"]
     lines.append(f"{'':20}" + 2 * "".join(f"{difficulty.name:>10}" for difficulty in _DIFFICULTIES))
     for name in map(kitti_name, classes):
         counts = [int(((labels.names == name) & difficulty.admits(labels)).sum()) for difficulty in _DIFFICULTIES]
