@@ -76,7 +76,7 @@ class ClassBoxes:
 
 
 def frame_scores(classes: list[ClassBoxes], picked: np.ndarray) -> np.ndarray:
-    """(frames,): mean discrepancy + mean novelty + mean heterogeneity. Zero for a frame with no box of these classes."""
+    """(frames,): mean discrepancy + mean novelty + mean heterogeneity. Zero with no box of these classes."""
     frame_count = len(picked)
     boxes, groups, unknown_boxes, unknown_groups = [np.empty((3, 0))], [np.empty((3, 0))], [], []
     for each in classes:

@@ -1,12 +1,12 @@
 """From a config to its strategy."""
 
 import inspect
-from itertools import islice
+from dataclasses import replace
 
 from pydantic import ValidationError
 
 from pcdet.config.layers import STRATEGY
-from pcdet.config.problems import MAX_SHOWN, type_problems
+from pcdet.config.problems import Problems, type_problems
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
 from pcdet.strategies.base import STRATEGIES, Strategy
@@ -26,7 +26,7 @@ def create_strategy(config: Config) -> Strategy:
     try:
         strategy = strategy_class.model_validate(settings.options)
     except ValidationError as error:
-        problems = islice(type_problems(error, strategy_class, STRATEGY), MAX_SHOWN)
-        raise UserError(f"for '{settings.name}', " + " Also, ".join(problem.text for problem in problems)) from None
+        problems = type_problems(error, strategy_class, STRATEGY)
+        raise Problems(replace(found, text=f"for '{settings.name}', {found.text}") for found in problems) from None
     strategy.check(config)
     return strategy

@@ -65,8 +65,9 @@ class View:
 
     @cached_property
     def point_counts(self) -> Tensor:
-        """(frames, R): the points inside each detection."""
-        return count_points(self.frames.points, self.frames.starts, self.detections.boxes)
+        """(frames, R): the points inside each detection, and zero in the other rows."""
+        boxes = self.detections.boxes.where(self.detections.kept[..., None], 0)
+        return count_points(self.frames.points, self.frames.starts, boxes)
 
     @property
     def volumes(self) -> Tensor:
