@@ -1,18 +1,19 @@
 """Loading a config, ours or OpenPCDet's, with every name in it looked up."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pcdet.config.inheritance import find_config, inherit
+from pcdet.config.layers import Layer
 from pcdet.config.loading import build_config, stack
-from pcdet.config.problems import Problem, refuse
+from pcdet.config.problems import Problem, Problems, refuse
 from pcdet.config.schema import Config
 from pcdet.config.yaml_text import read_layer
 from pcdet.datasets import DATASETS
 from pcdet.errors import UserError
 from pcdet.interop.openpcdet_config import is_openpcdet, translate_config
 from pcdet.models.detectors import DETECTORS
-from pcdet.strategies import create_strategy
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -22,19 +23,34 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     files = [translate_config(path, layer)] if is_openpcdet(layer) else inherit(path, layer)
     layers = stack(files, overrides)
     config = build_config(layers)
-    refuse(_unknown_names(config), layers)
+    _look_up_names(config, layers)
     return config
 
 
-def _unknown_names(config: Config) -> Iterator[Problem]:
-    # The strategy goes first: it loads the plugins, which may register the others too.
-    checks: dict[str, Callable[[], object]] = {
-        "active.strategy": lambda: create_strategy(config),
-        "model.name": lambda: DETECTORS.check(config.model.name),
-        "data.name": lambda: DATASETS.check(config.data.name),
-    }
-    for key, check in checks.items():
-        try:
-            check()
-        except UserError as error:
-            yield Problem.of(f"{key}: {error}", key)
+def _look_up_names(config: Config, layers: Sequence[Layer]) -> None:
+    # The strategies import NumPy, which a mistake found before this point need not wait for.
+    from pcdet.strategies import STRATEGIES, create_strategy
+    from pcdet.strategies.plugins import load_plugins
+
+    with _blaming(layers, "plugins"):
+        load_plugins(config.plugins)
+    for key, registry, name in (
+        ("data.name", DATASETS, config.data.name),
+        ("model.name", DETECTORS, config.model.name),
+        ("active.strategy.name", STRATEGIES, config.active.strategy.name),
+    ):
+        with _blaming(layers, key, label=f"{key}: "):
+            registry.check(name)
+    with _blaming(layers, "active.strategy.name"):
+        create_strategy(config)
+
+
+@contextmanager
+def _blaming(layers: Sequence[Layer], key: str, label: str = "") -> Iterator[None]:
+    """Put the place where a setting was written in front of the block's complaints."""
+    try:
+        yield
+    except Problems as error:
+        refuse(error.problems, layers)
+    except UserError as error:
+        refuse([Problem.of(f"{label}{error}", key)], layers)

@@ -1,5 +1,6 @@
 """What is wrong with a config, in words that say where to put it right."""
 
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pcdet.errors import UserError, suggest
 
 MAX_SHOWN = 5
 
+_JARGON = re.compile(r"^(Value error,|\w+(?= should)) | after validation|, unable to parse.*")
 _EXPECTED = {
     "model_type": "should be a section of keys",
     "dict_type": "should be a section of keys",
@@ -33,10 +35,22 @@ class Problem:
         return cls(text, tuple(tuple(key.split(".")) for key in dotted_keys))
 
 
+class Problems(UserError):
+    """Raised where only a `Config` is at hand. Whoever has its layers can add the places."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = _first_few(problems)
+        super().__init__("\n".join(problem.text for problem in self.problems))
+
+
 def refuse(problems: Iterable[Problem], layers: Sequence[Layer]) -> None:
     """Raise the first few problems, if there are any, each after the place where it was written."""
-    if lines := [f"{blame(layers, *problem.keys)}: {problem.text}" for problem in islice(problems, MAX_SHOWN)]:
+    if lines := [f"{blame(layers, *problem.keys)}: {problem.text}" for problem in _first_few(problems)]:
         raise UserError("\n".join(lines)) from None
+
+
+def _first_few(problems: Iterable[Problem]) -> list[Problem]:
+    return list(dict.fromkeys(islice(problems, MAX_SHOWN)))
 
 
 def type_problems(error: ValidationError, section: type[BaseModel], prefix: Key = ()) -> Iterator[Problem]:
@@ -48,14 +62,16 @@ def type_problems(error: ValidationError, section: type[BaseModel], prefix: Key 
         kind, given = finding["type"], reprlib.repr(finding["input"])
         if kind == "extra_forbidden":
             text = f"unknown key '{dotted(key)}'. {_nearest_key(key, known)}"
+        elif kind == "missing" and isinstance(finding["input"], list):
+            key, text = key[:-1], f"{dotted(key[:-1])} is {given}, which is too short a list."
         elif kind == "missing":
             text = f"{dotted(key)} is missing. Set it, or name a base that does."
         elif kind == "too_short" and any(other[: len(key)] == key != other for other, _ in findings):
             continue  # The list is short only because one of its items was refused.
         else:
-            expected = _EXPECTED.get(kind, finding["msg"].removeprefix("Input ").removeprefix("Value error, "))
-            text = f"{dotted(key)} is {given}, but {expected.replace('Tuple should', 'should')}."
-        yield Problem(text.replace(" after validation", ""), (key,))
+            expected = _EXPECTED.get(kind, _JARGON.sub("", finding["msg"]))
+            text = f"{dotted(key)} is {'empty' if finding['input'] is None else given}, but {expected}."
+        yield Problem(text, (key,))
 
 
 def _nearest_key(key: Key, known: Sequence[Key]) -> str:
@@ -66,5 +82,6 @@ def _nearest_key(key: Key, known: Sequence[Key]) -> str:
     ]
     elsewhere = [other for other in known if key[-1].lower() in (other[-1], dotted(other))]
     if elsewhere and not get_close_matches(key[-1].lower(), siblings, cutoff=0.8):
-        return f"Did you mean '{dotted(min(elsewhere, key=len))}', one level of YAML for each dot?"
-    return suggest(key[-1], siblings) if siblings else "There are no keys to set there."
+        nested = " In a file, each dot is a level of indentation." if "." in key[-1] else ""
+        return f"Did you mean '{dotted(min(elsewhere, key=len))}'?{nested}"
+    return suggest(key[-1], siblings) if siblings else "Nothing there takes options."

@@ -15,6 +15,8 @@ MAX_BYTES = 200_000
 MAX_VALUES = 10_000
 MAX_DEPTH = 20
 
+# YAML allows tabs anywhere but in indentation. PyYAML allows none.
+_GAP = re.compile(r"(?<=\S)[ \t]+|^[ \t]+(?=#|$)", re.MULTILINE)
 _TAG = "tag:yaml.org,2002:"
 # YAML 1.2's readings, in effect. PyYAML's own take 1e-3 for text, 010 for eight and No for false.
 _SCALARS = {
@@ -87,7 +89,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
     """The value that `text` spells, and the line of each key in it."""
     lines: dict[Key, int] = {}
     try:
-        loader = _Loader(text)
+        loader = _Loader(_GAP.sub(lambda gap: " " * len(gap[0]), text))
         if (node := loader.get_single_node()) is None:
             return None, lines
         _index(node, (), lines)
@@ -95,7 +97,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = " YAML takes spaces, not tabs." if "'\\t'" in cause else ""
+        remedy = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
         raise UserError(f"{origin}{line}: {cause}.{remedy}") from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         # PyYAML lets the plain errors through where a value does not fit its tag, as in `!!int many`.

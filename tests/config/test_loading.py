@@ -1,0 +1,94 @@
+import pytest
+
+from pcdet import load_config
+from pcdet.config.loading import differences, dump_config
+
+BASE = "kitti/pv_rcnn_small_crb"
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong", "nearest"),
+    [
+        ("train:\n  epocs: 3", "train.epocs", "epochs"),
+        ("train:\n  Epochs: 3", "train.Epochs", "epochs"),
+        ("train:\n  per_round: 3", "train.per_round", "active.per_round"),
+        ("seed: 0\ntrain.epochs: 3", "train.epochs", "train.epochs"),
+        ("active:\n  strategy: {name: entropi}", "entropi", "entropy"),
+        ("model:\n  name: pvrcnn", "pvrcnn", "pv_rcnn"),
+        ("data:\n  name: KITTI", "KITTI", "kitti"),
+        ("data:\n  classes: [Car, Pedestrain]", "Pedestrain", "Pedestrian"),
+        ("augment:\n  paste: {counts: {Cyclists: 3}}", "Cyclists", "Cyclist"),
+        ("model:\n  anchors: {car: {size: [4, 2, 2], bottom: -2}}", "anchors.car", "Car"),
+        ("model:\n  bev: [{widht: 8, stride: 1, up_stride: 1}]", "model.bev.0.widht", "width"),
+    ],
+)
+def test_a_wrong_name_gets_its_place_and_the_nearest_right_one(write, complaint, text, wrong, nearest):
+    first_line = complaint(write(f"base: [{BASE}]\n{text}")).splitlines()[0]
+    assert "mine.yaml, line 3: " in first_line
+    assert wrong in first_line
+    assert f"Did you mean '{nearest}'?" in first_line
+
+
+def test_overrides_reach_sections_lists_and_defaults():
+    overrides = ["train.learning_rate=1e-3", "model.bev.1.width=7", "data.range[3]=35.2", "model.final_nms.keep=9"]
+    assert differences(load_config("kitti/second"), load_config("kitti/second", overrides)) == [
+        "data.range: [0.0, -40.0, -3.0, 70.4, 40.0, 1.0] -> [0.0, -40.0, -3.0, 35.2, 40.0, 1.0]",
+        "model.bev.1.width: 256 -> 7",
+        "model.final_nms.keep: 500 -> 9",
+        "train.learning_rate: 0.003 -> 0.001",
+    ]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_overriding_the_strategy_keeps_only_the_options_given_with_it(order):
+    overrides = ["active.strategy.name=mc_reg", "active.strategy.passes=3"][::order]
+    assert load_config(BASE, overrides).active.strategy.options == {"passes": 3}
+
+
+def test_fewer_classes_need_no_other_change():
+    config = load_config(BASE, ["data.classes=[Car]"])
+    assert list(config.model.anchors) == list(config.augment.paste.counts) == ["Car"]
+
+
+def test_a_new_class_may_resemble_an_inherited_one(write):
+    config = load_config(BASE, ["data.classes=[Cart]", "model.anchors.Cart={size: [2, 1, 1], bottom: -2}"])
+    assert load_config(write(dump_config(config))) == config
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ("train.epochs", "not of the form key=value"),
+        ("train.epochs=", "train.epochs is empty"),
+        ("train.epochs=2.5", "train.epochs is 2.5, but should be a valid integer"),
+        ("train.learning_rate=1e999", "finite"),
+        ("model.bev.2.width=8", "has no item '2'"),
+        ("data.range=[0,1]", "too short"),
+        ("data.range.0=60", "which is empty"),
+        ("data.range.3=52", "a multiple of 16, the backbones' total stride: an extent of 52.8 m fits"),
+        ("data.range.5=1.05", "a whole number"),
+        ("data.range.5=-0.7", "at least 24"),
+        ("model.voxels.size.0=0.001", "The limit is 8192"),
+        ("model.bev.1.up_stride=1", "different grids"),
+        ("data.classes=[Car,Car]", "twice"),
+        ("augment.scale=[1.1,0.9]", "lower bound first"),
+        ("model.anchors.Car.negative_iou=0.7", "must not exceed"),
+        ("model.roi.sampling.confidence_ramp=[0.5,0.5]", "must rise"),
+        ("model.roi.balls=[]", "at least one ball"),
+        ("model.keypoints.sources={} model.keypoints.use_bev=false", "no features"),
+        ("device=gpu", "'cuda:N'"),
+    ],
+)
+def test_bad_overrides_are_explained(complaint, overrides, cause):
+    message = complaint(BASE, *overrides.split())
+    assert message.startswith("command line: ")
+    assert cause in message
+
+
+def test_the_least_height_is_accepted():
+    assert load_config(BASE, ["data.range.5=-0.6"]).data.range[5] == -0.6
+
+
+def test_a_dump_loads_back(write):
+    config = load_config(BASE, ["data.root='1e3'", "data.val_split=2011", "model.keypoints.sources.stage1=null"])
+    assert load_config(write(dump_config(config))) == config

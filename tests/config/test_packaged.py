@@ -1,0 +1,26 @@
+import pytest
+
+from pcdet import load_config
+from pcdet.config.inheritance import packaged_configs
+from pcdet.strategies.base import BUILT_IN
+from tools import config_reference
+
+
+@pytest.mark.parametrize("strategy", BUILT_IN)
+@pytest.mark.parametrize(("prefix", "model", "rate"), [("pv_rcnn", "pv_rcnn", 0.01), ("second", "second_iou", 0.003)])
+def test_every_strategy_has_the_papers_protocol(strategy, prefix, model, rate):
+    config = load_config(f"kitti/{prefix}_{strategy}")
+    assert (config.model.name, config.active.strategy.name, config.train.learning_rate) == (model, strategy, rate)
+    assert (config.active.initial, config.active.per_round, config.active.rounds) == (100, 100, 6)
+    assert (config.train.epochs, config.train.batch_size, config.model.proposals.keep) == (40, 6, 128)
+
+
+def test_every_other_experiment_loads_the_detector_in_its_name():
+    for name in packaged_configs():
+        folder, stem = name.split("/")
+        if folder == "demo" or (folder == "kitti" and ("small" in stem or not stem.endswith(BUILT_IN))):
+            assert load_config(name).model.name[:6] == stem[:6]
+
+
+def test_the_manual_lists_todays_keys():
+    assert config_reference.PAGE.read_text(encoding="utf-8") == config_reference.current_page(), "run `make docs`"

@@ -1,0 +1,162 @@
+"""The shared OpenPCDet configs, as they are and rearranged as in OpenPCDet's and the CRB toolbox's trees."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pcdet import load_config
+from pcdet.config.loading import differences
+from pcdet.errors import UserError
+
+ACTIVE = {
+    "METHOD": "crb",
+    "PRE_TRAIN_SAMPLE_NUMS": 30,
+    "PRE_TRAIN_EPOCH_NUMS": 9,
+    "SELECT_NUMS": 10,
+    "SELECT_LABEL_EPOCH_INTERVAL": 4,
+    "TOTAL_BUDGET_NUMS": 50,
+    "TRAIN_RESUME": True,
+}
+STEPS = "DATA_CONFIG.DATA_AUGMENTOR.AUG_CONFIG_LIST"
+ANCHORS = "MODEL.DENSE_HEAD.ANCHOR_GENERATOR_CONFIG"
+
+
+@pytest.fixture
+def edited(shared_data, tmp_path):
+    """Writes a shared config with some dotted keys changed. None removes a key."""
+
+    def edited(changes, model="pv_rcnn", name="theirs.yaml"):
+        tree = yaml.safe_load((shared_data / f"openpcdet/{model}/config.yaml").read_text())
+        for key, value in changes.items():
+            *parents, last = (int(part) if part.isdigit() else part for part in key.split("."))
+            section = tree
+            for parent in parents:
+                section = section[parent]
+            section[last] = value
+            if value is None:
+                del section[last]
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(yaml.safe_dump(tree))
+        return path
+
+    return edited
+
+
+@pytest.mark.parametrize("model", ["second_iou", "pv_rcnn"])
+def test_the_shared_configs_are_our_small_presets(shared_data, caplog, model):
+    unused = ["model.roi.box_widths=[64, 64]"] if model == "second_iou" else []
+    theirs = load_config(shared_data / f"openpcdet/{model}/config.yaml", unused)
+    ours = load_config(f"kitti/{model}_small", ["augment.paste.min_points={Car: 5, Pedestrian: 5, Cyclist: 5}"])
+    assert differences(ours, theirs) == []
+    assert caplog.text == ""
+
+
+def test_plain_second_has_one_nms(edited):
+    model = load_config(edited({"MODEL.NAME": "SECONDNet", "MODEL.ROI_HEAD": None}, "second_iou")).model
+    assert (model.name, model.proposals.top, model.proposals.iou, model.proposals.keep) == ("second", 4096, 0.01, 500)
+
+
+def test_bases_and_data_start_from_the_tools_folder(edited, tmp_path):
+    data = yaml.safe_load(edited({"DATA_CONFIG.DATA_PATH": "../scans"}).read_text())["DATA_CONFIG"]
+    own = {"_BASE_CONFIG_": "cfgs/data.yaml", "DATA_SPLIT": {"test": "few"}, "DATA_AUGMENTOR": {"AUG_CONFIG_LIST": []}}
+    path = edited({"DATA_CONFIG": own}, name="tools/cfgs/models/theirs.yaml")
+    with pytest.raises(UserError, match=r"the base cfgs/data\.yaml is in no folder"):
+        load_config(path)
+    base = tmp_path / "tools/cfgs/data.yaml"
+    base.write_text(yaml.safe_dump(data))
+    config = load_config(path)
+    assert (config.data.root, config.data.train_split, config.data.val_split) == (tmp_path / "scans", "train", "few")
+    assert (config.augment.paste.counts, config.augment.mirror, config.augment.scale) == ({}, (), (1, 1))
+    assert load_config(path, ["data.root=elsewhere"]).data.root == Path("elsewhere")
+
+    base.write_text(yaml.safe_dump(data | {"DATASET": "LyftDataset"}))
+    with pytest.raises(UserError, match=r"data\.yaml, line \d+: DATA_CONFIG\.DATASET is 'LyftDataset'"):
+        load_config(path)
+    base.write_text("_BASE_CONFIG_: cfgs/data.yaml")
+    with pytest.raises(UserError, match="circle"):
+        load_config(path)
+
+
+def test_augmentation_is_translated(edited):
+    changes = {
+        "DATA_CONFIG.DATA_AUGMENTOR.DISABLE_AUG_LIST": ["random_world_scaling"],
+        f"{STEPS}.0.PREPARE": {"filter_by_min_points": ["Car:9"]},
+        f"{STEPS}.1.ALONG_AXIS_LIST": ["y"],
+        f"{STEPS}.2.WORLD_ROT_ANGLE": 0.5,
+    }
+    augment = load_config(edited(changes)).augment
+    assert (augment.mirror, augment.rotation, augment.scale) == (("x",), (-0.5, 0.5), (1, 1))
+    assert (augment.paste.min_points, augment.paste.clear_only) == ({"Car": 9, "Pedestrian": 0, "Cyclist": 0}, False)
+
+
+def test_keypoint_sources_follow_the_list_in_use(edited):
+    keypoints = load_config(edited({"MODEL.PFE.FEATURES_SOURCE": ["x_conv3", "raw_points"]})).model.keypoints
+    assert (keypoints.use_bev, list(keypoints.sources)) == (False, ["points", "stage3"])
+
+
+def test_crbs_loop_is_translated(edited):
+    options = {"K1": 4, "K2": 2, "BANDWIDTH": 7, "CLUSTERING": "gmm"}
+    path = edited({"ACTIVE_TRAIN": ACTIVE | {"ACTIVE_CONFIG": options}, "MODEL.ROI_HEAD.SAMPLING_ROUND": 3})
+    config = load_config(path)
+    active = config.active
+    assert (active.initial, active.initial_epochs, active.per_round, active.rounds) == (30, 9, 10, 5)
+    assert config.train.epochs == 4
+    assert active.strategy.options == {
+        "candidates": 40,
+        "prototypes": 20,
+        "bandwidth": 7,
+        "clustering": "gmm",
+        "passes": 3,
+        "label_entropy": "floor",
+    }
+    assert load_config(path, ["active.strategy.name=entropy"]).active.strategy.options == {}
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "options"),
+    [("montecarlo", "mc_reg", {"passes": 3}), ("confidence", "entropy", {}), ("llal", "llal", {"epochs": 2})],
+)
+def test_other_methods(edited, method, name, options):
+    changes = {
+        "ACTIVE_TRAIN": ACTIVE | {"METHOD": method, "LOSS_NET_TRAIN_EPOCH": 2},
+        "MODEL.ROI_HEAD.SAMPLING_ROUND": 3,
+    }
+    strategy = load_config(edited(changes)).active.strategy
+    assert (strategy.name, strategy.options) == (name, options)
+
+
+def test_stray_keys_and_classes_are_logged(edited, caplog):
+    stray = {"MODEL.POINT_HEAD.NUM_KEYPOINTS": 9, f"{STEPS}.0.PREPARE": {"other": 1}, "NOTES": {"by": "me"}}
+    load_config(edited(stray | {f"{STEPS}.0.SAMPLE_GROUPS": ["Carr:3"]}))
+    for name in ("MODEL.POINT_HEAD.NUM_KEYPOINTS", "PREPARE.other", "NOTES", "'Carr' is not in CLASS_NAMES"):
+        assert name in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("MODEL.NAME", "PointPillar"),
+        ("MODEL.BACKBONE_3D.NAME", "VoxelResBackBone8x"),
+        ("MODEL.BACKBONE_2D.LAYER_NUMS", 5),
+        ("MODEL.PFE.SAMPLE_METHOD", "SPC"),
+        ("MODEL.PFE.FEATURES_SOURCE", ["x_conv4", "x_conv3"]),
+        ("MODEL.ROI_HEAD.DP_RATIO", 1.5),
+        ("MODEL.ROI_HEAD.SHARED_FC", None),
+        ("MODEL.ROI_HEAD.LOSS_CONFIG.LOSS_WEIGHTS.code_weights", [2] * 7),
+        ("MODEL.POST_PROCESSING.NMS_CONFIG.MULTI_CLASSES_NMS", True),
+        ("OPTIMIZATION.OPTIMIZER", "sgd"),
+        (f"{STEPS}.1.NAME", "random_local_rotation"),
+        (f"{STEPS}.0.REMOVE_EXTRA_WIDTH", [0.1, 0.1, 0.1]),
+        (f"{ANCHORS}.0.anchor_sizes", [[4, 2, 2], [5, 2, 2]]),
+        (f"{ANCHORS}.0.class_name", "Cyclist"),
+        (f"{ANCHORS}.1.align_center", True),
+        ("ACTIVE_TRAIN", ACTIVE | {"AGGREGATION": "max"}),
+        ("ACTIVE_TRAIN", ACTIVE | {"TOTAL_BUDGET_NUMS": 55}),
+        ("ACTIVE_TRAIN", ACTIVE | {"METHOD": "gradnorm"}),
+    ],
+)
+def test_what_we_lack_is_refused_by_its_own_name(edited, key, value):
+    with pytest.raises(UserError, match=rf"theirs\.yaml, line \d+.*{key}"):
+        load_config(edited({key: value}))
