@@ -111,4 +111,4 @@ class Loop:
             detector = load_detector(self.config, this.folder / CHECKPOINT, self.runtime)
             scores = validate(detector, self.dataset, self.config, self.runtime)
         scores.write(this.folder)
-        Outcome(mean_ap=scores.mean_ap, class_ap=scores.class_ap).write(this.outcome)
+        Outcome(mean_ap=scores.mean_ap, class_ap=scores.class_ap, notes=scores.notes).write(this.outcome)

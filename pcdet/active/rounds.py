@@ -44,6 +44,7 @@ class Outcome(Record):
 
     mean_ap: float
     class_ap: dict[str, float]
+    notes: tuple[str, ...]
 
 
 class Seconds(Record):

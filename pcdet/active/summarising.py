@@ -32,4 +32,5 @@ def summarise(last: Round, config: Config, dataset: Dataset) -> RunSummary:
         train_frames=len(dataset.ids("train")),
         val_frames=len(dataset.ids("val")),
         simulated=dataset.simulated,
+        ap_notes=outcome.notes,
     )

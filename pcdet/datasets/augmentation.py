@@ -48,7 +48,7 @@ def paste(scene: Scene, bank: ObjectBank, objects: np.ndarray, ground: np.ndarra
 def move(scene: Scene, config: AugmentConfig, rng: np.random.Generator) -> Scene:
     """Mirror, rotate and scale the whole scene about the sensor."""
     x_sign, y_sign = (-1 if axis in config.mirror and rng.random() < 0.5 else 1 for axis in "xy")
-    angle, scale = rng.uniform(*sorted(config.rotation)), rng.uniform(*sorted(config.scale))
+    angle, scale = (low + (high - low) * rng.random() for low, high in (config.rotation, config.scale))
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
 
     def moved(rows: np.ndarray) -> np.ndarray:

@@ -40,6 +40,7 @@ class TrainingSamples:
         self._config = config
         self._round_index = round_index
         self._bank = ObjectBank.collect(scans, labelled, config)
+        self._grounds = {name: scans.ground(name) for name in labelled} if config.augment.paste.on_ground else {}
 
     def sample(self, frame_id: str, epoch: int) -> Scene:
         data, augment = self._config.data, self._config.augment
@@ -49,8 +50,7 @@ class TrainingSamples:
         if augment.paste.top_up:
             counts -= labels.class_counts(len(counts))
         objects = choose_objects(labels, self._bank, counts.tolist(), rng)
-        ground = self._scans.ground(frame_id) if augment.paste.on_ground and len(objects) else None
-        scene = paste(Scene(self._scans.points(frame_id), labels), self._bank, objects, ground)
+        scene = paste(Scene(self._scans.points(frame_id), labels), self._bank, objects, self._grounds.get(frame_id))
         points, boxes = move(scene, augment, rng)
         shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
         return Scene(points.take(shuffled, axis=0), learnable(boxes, data.range))

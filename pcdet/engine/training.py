@@ -34,8 +34,6 @@ CHECKPOINT = "checkpoint.pth"
 LAST_EPOCH = "last_epoch.pth"
 MAX_STATISTICS_BATCHES = 50
 
-Batch = tuple[Step, Frames, Targets]
-
 
 def train_detector(
     config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int = 0
@@ -70,12 +68,13 @@ def _train(
     steps = [step for epoch in range(len(logs), epochs) for step in plan(epoch)]
     extra_epoch = plan(epochs)
     epoch_length = len(extra_epoch)
+    passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
     samples = TrainingSamples(scans, labelled, config, round_index)
-    batches = load_batches(partial(_make_batch, samples), steps + extra_epoch[:MAX_STATISTICS_BATCHES], runtime)
-    results = _compute_losses(detector, batches, config.seed, round_index)
+    batches = load_batches(partial(_make_batch, samples), passes, runtime)
+    results = _compute_losses(detector, passes, batches, config.seed, round_index)
 
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
-    with closing(saver), closing(batches), closing(events), track((), "Training", total=len(steps)) as bar:
+    with closing(saver), closing(batches), closing(events), track(steps, "Training") as bar:
         while len(logs) < epochs:
             watch = EpochWatch()
             for step, losses in islice(results, epoch_length):
@@ -111,14 +110,14 @@ def _set_momentum(norms: Iterable[torch.nn.BatchNorm1d], momentum: float) -> Non
 
 
 def _compute_losses(
-    detector: Detector, batches: Iterable[Batch], seed: int, round_index: int
+    detector: Detector, steps: Iterable[Step], batches: Iterable[tuple[Frames, Targets]], seed: int, round_index: int
 ) -> Iterator[tuple[Step, Losses]]:
     generator = torch.Generator(detector.device)
-    for step, frames, targets in batches:
+    for step, (frames, targets) in zip(steps, batches, strict=True):
         generator.manual_seed(derive_seed(seed, "losses", round_index, step.number))
         yield step, detector.losses(frames.to(detector.device), targets.to(detector.device), generator)
 
 
-def _make_batch(samples: TrainingSamples, step: Step) -> Batch:
+def _make_batch(samples: TrainingSamples, step: Step) -> tuple[Frames, Targets]:
     scenes = [samples.sample(frame_id, step.epoch) for frame_id in step.ids]
-    return step, Frames.pack(step.ids, [scene.points for scene in scenes]), Targets.pad([each.boxes for each in scenes])
+    return Frames.pack(step.ids, [scene.points for scene in scenes]), Targets.pad([each.boxes for each in scenes])

@@ -36,6 +36,8 @@ class RunSummary:
     train_frames: int
     val_frames: int
     simulated: bool
+    ap_notes: tuple[str, ...] = ()
+    """What the metric says of its own figures."""
 
     @property
     def last(self) -> RoundSummary:
@@ -60,7 +62,7 @@ class RunSummary:
 
     def table(self) -> str:
         """The rounds, the labels and the budget, as text."""
-        notes = [*self.budget_notes(), *(["These data are simulated."] if self.simulated else [])]
+        notes = [*self.budget_notes(), *(f"Note: {note}" for note in self.ap_notes)]
         return "\n\n".join([str(self.rounds_table()), str(self.labels_table()), "\n".join(notes)])
 
     def rounds_table(self) -> Table:

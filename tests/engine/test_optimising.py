@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from pcdet.config.schema import TrainConfig
+from pcdet.engine.optimising import Diverged, EpochWatch, build_optimiser, descend
+from pcdet.engine.schedule import Step
+from pcdet.structures.outputs import Losses, LossTerm
+
+
+def as_losses(value):
+    return Losses({"fit": LossTerm(value.reshape(1), torch.ones(1))})
+
+
+@pytest.fixture
+def model():
+    return torch.nn.ParameterList([torch.tensor([1.0, -2.0, 30.0])])
+
+
+def test_steps_equal_clipped_adam_with_decoupled_decay(model):
+    optimiser = build_optimiser(model, TrainConfig(weight_decay=0.01))
+    weight, mean, square = model[0].detach().double(), 0, 0
+    for count, (rate, beta1) in enumerate([(0.1, 0.95), (9.0, 0.85), (20.0, 0.87), (0.5, 0.9)], start=1):
+        descend(optimiser, as_losses(model[0].square().sum() / 2), rate, beta1, max_norm=10)
+        gradient = weight * min(1, 10 / weight.norm())
+        mean, square = beta1 * mean + (1 - beta1) * gradient, 0.99 * square + 0.01 * gradient**2
+        weight = weight * (1 - 0.01 * rate) - rate * mean / (1 - beta1**count) / (square / (1 - 0.99**count)).sqrt()
+        assert model[0].tolist() == pytest.approx(weight.tolist(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("loss", "named"),
+    [(lambda weight: weight.sum() + torch.inf, "loss/fit"), (lambda weight: (weight[0] - 1).sqrt(), "gradient_norm")],
+)
+def test_a_bad_step_leaves_the_weights_and_names_its_frames(model, loss, named):
+    figures = descend(build_optimiser(model, TrainConfig()), as_losses(loss(model[0])), 0.1, 0.9, max_norm=10)
+    assert model[0].tolist() == [1, -2, 30]
+    with pytest.raises(Diverged, match=f"{named} is not finite in epoch 3, on frames a, b"):
+        EpochWatch().add(Step(7, 2, ("a", "b")), figures)
+
+
+def test_a_late_check_names_the_first_bad_step(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    watch = EpochWatch()
+    for number, value in enumerate([1.0, torch.nan, 2.0, torch.inf]):
+        watch.add(Step(number, 0, (f"frame{number}",)), {"loss": torch.tensor(value)})
+    with pytest.raises(Diverged, match=r"on frames frame1$"):
+        watch.means()
