@@ -1,0 +1,138 @@
+"""The dense head: a class, a box and a direction for every anchor."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pcdet.config.model import ModelConfig, NmsConfig
+from pcdet.config.schema import DataConfig
+from pcdet.models.bev_backbone import BevMap
+from pcdet.models.losses import focal_if_negative, focal_if_positive, smooth_l1
+from pcdet.ops import residuals
+from pcdet.ops.boxes import take
+from pcdet.ops.matching import IGNORED, match_anchors
+from pcdet.ops.nms import nms
+from pcdet.structures.batches import Targets
+from pcdet.structures.outputs import LossTerm
+
+_DIRECTION_OFFSET = 0.78539
+_PRIOR = 0.01
+
+
+class AnchorOutputs(NamedTuple):
+    class_logits: Tensor
+    """(frames, anchors, classes)."""
+    regression: Tensor
+    """(frames, anchors, 9): seven residuals, then two direction logits."""
+
+
+class Proposals(NamedTuple):
+    """The fields of `Candidates` that the dense head decides."""
+
+    boxes: Tensor
+    class_logits: Tensor
+    anchors: Tensor
+    valid: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class AnchorTargets:
+    counted: Tensor
+    """(frames, anchors) bool: not ignored."""
+    frames: Tensor
+    """This and the rest have one row per positive anchor."""
+    anchors: Tensor
+    boxes: Tensor
+    classes: Tensor
+
+
+def _anchor_grid(config: ModelConfig, data: DataConfig, height: int, width: int) -> Tensor:
+    """(height, width, classes, headings, 7). The outermost centres lie on the range's edges."""
+    anchors = [config.anchors[name] for name in data.classes]
+    shapes = [
+        [(0, 0, a.bottom + a.size[2] / 2, *a.size, heading) for heading in config.anchor_headings] for a in anchors
+    ]
+    grid = torch.tensor(shapes, dtype=torch.float32).repeat(height, width, 1, 1, 1)
+    grid[..., 0] = torch.linspace(data.range[0], data.range[3], width)[:, None, None]
+    grid[..., 1] = torch.linspace(data.range[1], data.range[4], height)[:, None, None, None]
+    return grid
+
+
+class AnchorHead(nn.Module):
+    grid: Tensor
+    thresholds: Tensor
+
+    def __init__(self, config: ModelConfig, data: DataConfig, inputs: int, shape: tuple[int, int]) -> None:
+        super().__init__()
+        self.per_cell = len(data.classes) * len(config.anchor_headings)
+        self.classifier = nn.Linear(inputs, self.per_cell * len(data.classes))
+        self.box = nn.Linear(inputs, self.per_cell * 7)
+        self.direction = nn.Linear(inputs, self.per_cell * 2)
+        nn.init.constant_(self.classifier.bias, math.log(_PRIOR / (1 - _PRIOR)))
+        nn.init.normal_(self.box.weight, std=0.001)
+        thresholds = [(config.anchors[name].positive_iou, config.anchors[name].negative_iou) for name in data.classes]
+        self.register_buffer("thresholds", torch.tensor(thresholds, dtype=torch.float32), persistent=False)
+        self.register_buffer("grid", _anchor_grid(config, data, *shape), persistent=False)
+
+    def forward(self, bev: BevMap) -> AnchorOutputs:
+        def by_anchor(box: Tensor, direction: Tensor) -> Tensor:
+            return torch.cat([box.unflatten(0, (-1, 7)), direction.unflatten(0, (-1, 2))], 1).flatten(0, 1)
+
+        weight = torch.cat([self.classifier.weight, by_anchor(self.box.weight, self.direction.weight)])
+        logits, regression = bev.project(weight).split([self.classifier.out_features, self.per_cell * 9], -1)
+        outputs = logits + self.classifier.bias, regression + by_anchor(self.box.bias, self.direction.bias)
+        return AnchorOutputs(*(values.unflatten(-1, (self.per_cell, -1)).flatten(1, 2) for values in outputs))
+
+    def boxes(self, regression: Tensor, anchors: Tensor) -> Tensor:
+        """Residuals fix a heading up to a half-turn, and the direction logits choose the half."""
+        boxes = residuals.decode(regression[..., :7], self.grid.view(-1, 7)[anchors])
+        half_turns = regression[..., 8:] > regression[..., 7:8]
+        heading = (boxes[..., 6:] - _DIRECTION_OFFSET) % math.pi + _DIRECTION_OFFSET + math.pi * half_turns
+        return torch.cat([boxes[..., :6], heading], -1)
+
+    @torch.no_grad()
+    def propose(self, outputs: AnchorOutputs, config: NmsConfig, occupied: Tensor) -> Proposals:
+        """The best boxes that survive NMS, in the frames that are `occupied`."""
+        scores = outputs.class_logits.amax(-1)
+        best = scores.topk(min(config.top, scores.shape[1])).indices
+        boxes = self.boxes(take(outputs.regression, best), best)
+        kept = nms(boxes, occupied * best.shape[1], config.iou, config.keep)
+        valid, kept = kept >= 0, kept.clamp(min=0)
+        anchors = best.gather(1, kept)
+        boxes, logits = (
+            torch.where(valid[..., None], values, 0)
+            for values in (take(boxes, kept), take(outputs.class_logits, anchors))
+        )
+        return Proposals(boxes, logits, anchors, valid)
+
+    def match(self, targets: Targets) -> AnchorTargets:
+        states = match_anchors(self.grid, self.thresholds, targets.boxes, targets.classes)
+        frames, anchors = (states >= 0).nonzero(as_tuple=True)
+        truth = frames, states[frames, anchors]
+        return AnchorTargets(states != IGNORED, frames, anchors, targets.boxes[truth], targets.classes[truth])
+
+    def losses(self, outputs: AnchorOutputs, targets: AnchorTargets) -> dict[str, LossTerm]:
+        frame_count, per_frame = targets.counted.shape
+        flat = targets.frames * per_frame + targets.anchors
+        logits, regression = (values.flatten(0, 1).index_select(0, flat) for values in outputs)
+
+        # Every logit is first scored as a negative, and the few positives are then put right.
+        as_negatives = (focal_if_negative(outputs.class_logits) * targets.counted[..., None]).sum((1, 2))
+        own_logits = logits.gather(1, targets.classes[:, None])[:, 0]
+        error = regression[:, :7] - residuals.encode(targets.boxes, self.grid.view(-1, 7)[targets.anchors])
+        half_turns = (targets.boxes[:, 6] - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi
+        per_positive = [
+            torch.ones_like(own_logits),
+            focal_if_positive(own_logits) - focal_if_negative(own_logits),
+            smooth_l1(torch.cat([error[:, :6], error[:, 6:].sin()], 1)).sum(1),
+            F.cross_entropy(regression[:, 7:], half_turns.long(), reduction="none"),
+        ]
+        sums = logits.new_zeros(4, frame_count).index_add(1, targets.frames, torch.stack(per_positive))
+        positives, correction, box, direction = sums
+        terms = {"anchor_class": as_negatives + correction, "anchor_box": box, "anchor_direction": direction}
+        divisor, once = positives.detach().clamp(min=1), torch.ones_like(positives)
+        return {name: LossTerm(total / divisor, once) for name, total in terms.items()}

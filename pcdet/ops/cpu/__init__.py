@@ -1,0 +1,1 @@
+"""Feature arithmetic on the CPU, in float32 or bfloat16."""

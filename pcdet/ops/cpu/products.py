@@ -1,0 +1,163 @@
+"""The matrix products of a sparse convolution on the CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numba import types
+from numba.extending import overload
+from torch import Tensor
+
+from pcdet.ops.cpu.storage import bits, scratch, store
+from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
+
+_BLOCK_ROWS = 192
+"""Output rows whose sums stay in the cache while every tap is added."""
+_BLOCK_SLOTS = _BLOCK_ROWS + TILE_ROWS
+_BLOCK_SUMS = (_BLOCK_ROWS + 1) * LANES * MAX_VECTORS
+_PACKED_STEPS = 64
+_MIN_TASKS = 16
+
+
+def _panels(width: int) -> tuple[int, int]:
+    """Split columns into the fewest equal panels that fit a tile: their count, and their padded width."""
+    count = -(-width // (LANES * MAX_VECTORS))
+    return count, -(-width // (count * LANES)) * LANES
+
+
+def _words(values: Tensor) -> Tensor:
+    if values.dtype == torch.float32:
+        return values.contiguous()
+    return (F.pad(values, (0, 1)) if values.shape[-1] % 2 else values).contiguous().view(torch.int32)
+
+
+@Kernel
+def _multiply_block(
+    index: int, x: np.ndarray, table: np.ndarray, panels: np.ndarray, affine: np.ndarray, out: np.ndarray
+) -> None:
+    panel_count, taps, depth, width = panels.shape
+    first_row, panel = index // panel_count * _BLOCK_ROWS, index % panel_count
+    rows = min(_BLOCK_ROWS, len(table) - first_row)
+    sums = scratch(_BLOCK_SUMS, np.float32)
+    sums_at = scratch(_BLOCK_SLOTS, np.int64)
+    x_at = scratch(_BLOCK_SLOTS, np.int64)
+    for position in range((rows + 1) * width):
+        sums[position] = 0
+
+    for tap in range(taps):
+        pairs = 0
+        for row in range(rows):
+            source = table[first_row + row, tap]
+            sums_at[pairs], x_at[pairs] = row * width, source * depth
+            pairs += source >= 0
+        for slot in range(pairs, pairs + TILE_ROWS):  # The last tile spills into a spare row.
+            sums_at[slot], x_at[slot] = rows * width, 0
+        for pair in range(0, pairs, TILE_ROWS):
+            add_tile(sums, sums_at[pair:], x, x_at[pair:], 1, panels[panel, tap], width, depth, width // LANES)
+
+    columns = slice(panel * width, (panel + 1) * width)
+    for row in range(rows):
+        source, target = sums[row * width :], out[first_row + row][columns]
+        if len(affine):
+            scale, shift = affine[0][columns], affine[1][columns]
+            for column in range(len(target)):
+                value = source[column] * scale[column] + shift[column]
+                store(target, column, ZERO if value < ZERO else value)
+        else:
+            for column in range(len(target)):
+                store(target, column, source[column])
+
+
+def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """out[i] = Σ_k weight[:, k] @ x[table[i, k]]. Given an affine's (scale, shift) rows, apply them and a ReLU."""
+    out = torch.empty(len(table), len(weight), dtype=dtype)
+    count, width = _panels(len(weight))
+    words = _words(weight.to(x.dtype))
+    if count * width > len(weight):
+        words = F.pad(words, (0, 0, 0, 0, 0, count * width - len(weight)))
+    panels = words.unflatten(0, (count, width)).permute(0, 2, 3, 1)
+    affine = torch.empty(0, 0) if affine is None else affine
+    _multiply_block(-(-len(table) // _BLOCK_ROWS) * count, _words(x), table, panels, affine, bits(out))
+    return out
+
+
+def _pack_step(rows: np.ndarray, picks: np.ndarray, count: int, step: int, words: np.ndarray) -> None:
+    """Copy the picked row for one step of a tile or, in bfloat16, interleave the two."""
+    raise TypeError("only compiled code can call this")
+
+
+@overload(_pack_step, jit_options={"_nrt": False}, strict=False)
+def _(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> Any:
+    def copy(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> None:
+        row = rows[picks[step]]
+        for column in range(len(row)):
+            words[column] = row[column]
+
+    def interleave(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> None:
+        low, high = rows[picks[2 * step]], rows[picks[min(2 * step + 1, count - 1)]]
+        mask = -1 if 2 * step + 1 < count else 0
+        for column in range(len(low)):
+            words[column] = (low[column] & 0xFFFF) | ((high[column] << 16) & mask)
+
+    return copy if rows.dtype == types.float32 else interleave
+
+
+_MAX_PAIRS = 2 * _PACKED_STEPS
+
+
+@Kernel
+def _sum_outer_products(
+    index: int,
+    x: np.ndarray,
+    table: np.ndarray,
+    gradient: np.ndarray,
+    packed_x: np.ndarray,
+    packed_gradient: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    splits, taps, panel_count, height, width = sums.shape
+    split, tap = index // taps, index % taps
+    per_word = 4 // x.itemsize
+    a, b = packed_gradient[index], packed_x[index]
+    sources = scratch(_MAX_PAIRS, np.int64)
+    targets = scratch(_MAX_PAIRS, np.int64)
+    sums_at = scratch(TILE_ROWS, np.int64)
+    a_at = scratch(TILE_ROWS, np.int64)
+
+    row, stop = split * len(table) // splits, (split + 1) * len(table) // splits
+    while row < stop:
+        pairs = 0
+        while row < stop and pairs < _PACKED_STEPS * per_word:
+            sources[pairs], targets[pairs] = table[row, tap], row
+            pairs += table[row, tap] >= 0
+            row += 1
+        steps = -(-pairs // per_word)
+        for step in range(steps):
+            _pack_step(x, sources, pairs, step, b[step])
+            _pack_step(gradient, targets, pairs, step, a[step])
+        for panel in range(panel_count):
+            panel_sums, columns = sums[split, tap, panel], b[0][panel * width :]
+            for top in range(0, height, TILE_ROWS):
+                for slot in range(TILE_ROWS):
+                    sums_at[slot], a_at[slot] = (top + slot) * width, top + slot
+                add_tile(panel_sums, sums_at, a, a_at, a.shape[1], columns, b.shape[1], steps, width // LANES)
+
+
+def weight_gradient(x: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
+    """(out, taps, in) float32: Σ_i gradient[i] ⊗ x[table[i, k]] for each tap k."""
+    taps, inputs, outputs = table.shape[1], x.shape[1], gradient.shape[1]
+    count, width = _panels(inputs)
+    height = -(-outputs // TILE_ROWS) * TILE_ROWS
+    # The split depends on the sizes alone, so the sums do not depend on the number of threads.
+    splits = min(-(-_MIN_TASKS // taps), len(table) // 1024 + 1)
+    word = torch.float32 if x.dtype == torch.float32 else torch.int32
+    # Rows are an odd number of cache lines long, so that they do not evict each other.
+    packed = [
+        torch.zeros(splits * taps, _PACKED_STEPS, (-(-columns // LANES) | 1) * LANES, dtype=word)
+        for columns in (count * width, height)
+    ]
+    sums = torch.zeros(splits, taps, count, height, width)
+    _sum_outer_products(splits * taps, bits(x), table, bits(gradient), *packed, sums)
+    return sums.sum(0).permute(2, 0, 1, 3).flatten(2)[:outputs, :, :inputs]

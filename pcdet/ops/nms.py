@@ -1,0 +1,38 @@
+"""Non-maximum suppression by rotated BEV overlap."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcdet.ops.geometry import bev_iou
+from pcdet.ops.kernels import Kernel
+
+
+@Kernel
+def _suppress(frame: int, boxes: np.ndarray, counts: np.ndarray, threshold: float, kept: np.ndarray) -> None:
+    found = 0
+    for box in range(counts[frame]):
+        for slot in range(found):
+            if bev_iou(boxes[frame, kept[frame, slot]], boxes[frame, box]) > threshold:
+                break
+        else:
+            kept[frame, found] = box
+            found += 1
+            if found == kept.shape[1]:
+                return
+
+
+def nms(boxes: Tensor, counts: Tensor, threshold: float, keep: int) -> Tensor:
+    """(frames, keep) positions of the survivors among each frame's first `counts` boxes, then -1.
+
+    The (frames, n, 7) boxes come best first.
+    """
+    kept = torch.full((len(boxes), keep), -1, device=boxes.device)
+    if boxes.is_cuda:
+        from pcdet.ops.cuda.greedy import suppress
+
+        alive = boxes.new_ones(boxes.shape[:2], dtype=torch.int8)
+        suppress(len(boxes), boxes, counts, float(threshold), kept, alive)
+    else:
+        _suppress(len(boxes), boxes, counts, float(threshold), kept)
+    return kept

@@ -1,0 +1,1 @@
+"""Sparse convolution: features are rows, and a wiring says which input rows feed each output row."""

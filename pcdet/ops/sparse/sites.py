@@ -1,0 +1,172 @@
+"""The occupied cells of a 3D grid, and their neighbour tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.sorting import sorted_unique
+from pcdet.ops.sparse.wiring import TableWiring
+
+Triple = tuple[int, int, int]
+"""Along z, y and x."""
+
+NO_SITE = np.iinfo(np.int64).max
+
+
+class Window(NamedTuple):
+    size: Triple = (3, 3, 3)
+    stride: Triple = (1, 1, 1)
+    padding: Triple = (1, 1, 1)
+
+    @property
+    def taps(self) -> int:
+        return self.size[0] * self.size[1] * self.size[2]
+
+    def output_shape(self, shape: Triple) -> Triple:
+        z, y, x = ((n + 2 * pad - size) // stride + 1 for n, size, stride, pad in zip(shape, *self, strict=True))
+        return z, y, x
+
+
+@jitable
+def site_key(frame: int, z: int, y: int, x: int, shape: Triple) -> int:
+    """Sorts by frame, then y, x and z, so that the cells under one row of a window lie together."""
+    return ((frame * shape[1] + y) * shape[2] + x) * shape[0] + z
+
+
+@jitable
+def _site_at(key: int, shape: Triple) -> tuple[int, int, int, int]:
+    column = key // shape[0]
+    line = column // shape[2]
+    frame = line // shape[1]
+    return frame, key - column * shape[0], line - frame * shape[1], column - line * shape[2]
+
+
+@jitable
+def _outputs_over(at: int, axis: int, shape: Triple, size: Triple, stride: Triple, padding: Triple) -> tuple[int, int]:
+    first = (at + padding[axis] - size[axis]) // stride[axis] + 1
+    return max(first, 0), min((at + padding[axis]) // stride[axis] + 1, shape[axis])
+
+
+@Kernel
+def _list_reached(
+    site: int,
+    keys: np.ndarray,
+    shape: Triple,
+    out_shape: Triple,
+    size: Triple,
+    stride: Triple,
+    padding: Triple,
+    reached: np.ndarray,
+) -> None:
+    frame, z, y, x = _site_at(keys[site], shape)
+    z_start, z_stop = _outputs_over(z, 0, out_shape, size, stride, padding)
+    y_start, y_stop = _outputs_over(y, 1, out_shape, size, stride, padding)
+    x_start, x_stop = _outputs_over(x, 2, out_shape, size, stride, padding)
+    slot = 0
+    for out_y in range(y_start, y_stop):
+        for out_x in range(x_start, x_stop):
+            for out_z in range(z_start, z_stop):
+                reached[site, slot] = site_key(frame, out_z, out_y, out_x, out_shape)
+                slot += 1
+
+
+@Kernel
+def _find_neighbours(
+    output: int,
+    out_keys: np.ndarray,
+    out_shape: Triple,
+    keys: np.ndarray,
+    line_starts: np.ndarray,
+    shape: Triple,
+    size: Triple,
+    stride: Triple,
+    padding: Triple,
+    table: np.ndarray,
+) -> None:
+    frame, z, y, x = _site_at(out_keys[output], out_shape)
+    z, y, x = z * stride[0] - padding[0], y * stride[1] - padding[1], x * stride[2] - padding[2]
+    for tap in range(table.shape[1]):
+        table[output, tap] = -1
+    for dy in range(max(0, -y), min(size[1], shape[1] - y)):
+        line = frame * shape[1] + y + dy
+        corner = site_key(frame, 0, y + dy, x, shape)
+        site, stop = line_starts[line], line_starts[line + 1]
+        span = stop - site
+        while span > 0:
+            half = span >> 1
+            site += (span - half) * (keys[site + half] < corner + z)
+            span = half
+        for dx in range(size[2]):
+            column = corner + dx * shape[0]
+            while site < stop and keys[site] < column + shape[0]:
+                dz = keys[site] - column - z
+                if 0 <= dz < size[0] and keys[site] >= column:
+                    table[output, (dz * size[1] + dy) * size[2] + dx] = site
+                site += 1
+
+
+@Kernel
+def _first_reached(output: int, table: np.ndarray, arrival: np.ndarray, out: np.ndarray) -> None:
+    taps = table.shape[1]
+    first = NO_SITE
+    for tap in range(taps):
+        if table[output, tap] >= 0:
+            first = min(first, arrival[table[output, tap]] * taps + tap)
+    out[output] = first
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    keys: Tensor
+    """(sites,) int64, ascending: see `site_key`."""
+    shape: Triple
+    frames: int
+    arrival: Tensor | None = None
+    """Sorts the sites by their first appearance in the scan, for those who need that order."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def coordinates(self) -> Tensor:
+        """(sites, 4): frame, z, y, x."""
+        return torch.stack(_site_at(self.keys, self.shape), 1)  # type: ignore[arg-type]
+
+    def per_frame(self) -> Tensor:
+        return self._line_starts[:: self.shape[1]].diff()
+
+    def submanifold(self) -> TableWiring:
+        """A 3³ convolution whose outputs are these same sites."""
+        return self._wiring_to(self.keys, self.shape, Window())
+
+    def convolved(self, window: Window) -> tuple["Sites", TableWiring]:
+        """A convolution with an output wherever its window holds a site."""
+        shape = window.output_shape(self.shape)
+        most = int(np.prod(-(-np.array(window.size) // window.stride)))
+        # The spare row makes sure that the last distinct key is the filler.
+        reached = self.keys.new_full((len(self) + 1, most), NO_SITE)
+        _list_reached(len(self), self.keys, self.shape, shape, *window, reached)
+        keys = sorted_unique(reached.view(-1))[:-1]
+        wiring = self._wiring_to(keys, shape, window)
+        arrival = None
+        if self.arrival is not None:
+            arrival = torch.empty_like(keys)
+            _first_reached(len(keys), wiring.table, self.arrival, arrival)
+        return Sites(keys, shape, self.frames, arrival), wiring
+
+    @cached_property
+    def _line_starts(self) -> Tensor:
+        depth, height, width = self.shape
+        line = depth * width
+        return torch.searchsorted(
+            self.keys, torch.arange(0, self.frames * height * line + 1, line, device=self.keys.device)
+        )
+
+    def _wiring_to(self, keys: Tensor, shape: Triple, window: Window) -> TableWiring:
+        table = keys.new_empty((len(keys), window.taps), dtype=torch.int32)
+        _find_neighbours(len(keys), keys, shape, self.keys, self._line_starts, self.shape, *window, table)
+        return TableWiring(table, len(self))
