@@ -144,6 +144,8 @@ def _read_splits(layout: Layout, config: DataConfig) -> dict[Split, list[str]]:
 
 
 def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
+    if not ids:
+        log.warning("%s lists no frames.", split)
     for folder, archive in ((layout.scans, "velodyne"), (layout.calibrations, "calib")):
         if missing := folder.missing(ids):
             raise UserError(

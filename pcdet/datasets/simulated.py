@@ -19,5 +19,5 @@ class Simulated(Kitti):
         if is_vacant(config.root):
             write_dataset(config.root, DEFAULT_FRAMES, seed=0)
         super().__init__(config)
-        if not self.layout.simulation_marker.exists():
+        if not self.simulated:
             log.info("%s already holds data that is not simulated: reading it as KITTI.", config.root)

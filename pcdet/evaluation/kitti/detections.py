@@ -6,9 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.datasets.ids import sample_of
 from pcdet.datasets.kitti import Kitti
-from pcdet.datasets.kitti_format.layout import FrameFolder
 from pcdet.datasets.kitti_format.objects import format_result, parse_results, read_labels
 from pcdet.evaluation.kitti.folders import simulation_notes
 from pcdet.evaluation.kitti.metric import score_objects
@@ -23,7 +21,9 @@ def score_kitti_detections(
 ) -> Scores:
     texts = {frame_id: _result_text(dataset, frame_id, boxes) for frame_id, boxes in detections.items()}
     if predictions_folder is not None:
-        _save(texts, FrameFolder(predictions_folder, ".txt"))
+        predictions_folder.mkdir(parents=True, exist_ok=True)
+        for frame_id, text in texts.items():
+            (predictions_folder / f"{frame_id}.txt").write_text(text, encoding="utf-8")
     labels = read_labels([dataset.label_file(frame_id) for frame_id in texts])
     results = parse_results([(Path(frame_id), text) for frame_id, text in texts.items()])
     return score_objects(labels, results, dataset.config.classes, len(texts), simulation_notes(dataset.layout))
@@ -41,11 +41,3 @@ def _result_text(dataset: Kitti, frame_id: str, detections: Detections) -> str:
         format_result(dataset.class_names[position], view, score)
         for position, view, score in zip(*columns, strict=True)
     )
-
-
-def _save(texts: Mapping[str, str], folder: FrameFolder) -> None:
-    folder.path.mkdir(parents=True, exist_ok=True)
-    for frame_id, text in texts.items():
-        folder[frame_id].write_text(text, encoding="utf-8")
-    if others := sorted(folder.ids() - texts.keys()):
-        log.warning("%s also holds %d older file(s), not scored here: %s.", folder.path, len(others), sample_of(others))
