@@ -69,6 +69,9 @@ def _grid(config: Config) -> Iterator[Problem]:
     output_strides = []
     for block in config.model.bev:
         stride *= block.stride
+        if SPARSE_STRIDE * stride > MAX_GRID[0]:
+            yield Problem.of("the strides of model.bev multiply to more than any grid. Lower them.", "model.bev")
+            return
         output_strides.append(stride / block.up_stride)
     if len(set(output_strides)) > 1:
         yield Problem.of(

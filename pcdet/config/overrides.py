@@ -13,7 +13,7 @@ ORIGIN = "command line"
 def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[str]) -> Layer:
     """The settings after all the overrides, with the places of those that were overridden."""
     parsed = [_parse(override) for override in overrides]
-    places = {}
+    places: dict[Key, str] = {}
     # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
     for key, value, inner_keys in sorted(parsed, key=lambda override: override[0] != (*STRATEGY, "name")):
         settings = _assign(settings, key, value)

@@ -83,5 +83,6 @@ def _nearest_key(key: Key, known: Sequence[Key]) -> str:
     elsewhere = [other for other in known if key[-1].lower() in (other[-1], dotted(other))]
     if elsewhere and not get_close_matches(key[-1].lower(), siblings, cutoff=0.8):
         nested = " In a file, each dot is a level of indentation." if "." in key[-1] else ""
-        return f"Did you mean '{dotted(min(elsewhere, key=len))}'?{nested}"
+        shallowest = min(elsewhere, key=len)
+        return f"Did you mean '{dotted(shallowest)}'?{nested}"
     return suggest(key[-1], siblings) if siblings else "Nothing there takes options."

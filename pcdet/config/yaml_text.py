@@ -33,7 +33,7 @@ class _Loader(yaml.SafeLoader):
     depth = 0
     values = 0
 
-    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         self.values += 1
         _check_size(self.depth, self.values, self.peek_event().start_mark)

@@ -70,6 +70,7 @@ def test_a_new_class_may_resemble_an_inherited_one(write):
         ("data.range.5=-0.7", "at least 24"),
         ("model.voxels.size.0=0.001", "The limit is 8192"),
         ("model.bev.1.up_stride=1", "different grids"),
+        ("model.bev.1.stride=2000", "more than any grid"),
         ("data.classes=[Car,Car]", "twice"),
         ("augment.scale=[1.1,0.9]", "lower bound first"),
         ("model.anchors.Car.negative_iou=0.7", "must not exceed"),

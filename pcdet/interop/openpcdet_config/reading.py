@@ -59,7 +59,7 @@ class Entry:
         return self.value
 
     def positive(self) -> float:
-        if not isinstance(self.value, int | float) or not 0 < self.value < 1e9:
+        if not isinstance(self.value, int | float) or not 1e-9 < self.value < 1e9:
             raise self.error(f"is {self.value!r}, but must be a positive number.")
         return self.value
 

@@ -33,7 +33,7 @@ def translate_active(file: Entry) -> dict[str, Any]:
     active.expect(AGGREGATION="mean")
     active.ignore("TRAIN_RESUME", "LOSS_NET_TRAIN_EPOCH")
     per_round, budget = active["SELECT_NUMS"].positive(), active["TOTAL_BUDGET_NUMS"]
-    rounds, left_over = divmod(budget.value and budget.positive(), per_round)
+    rounds, left_over = divmod(0 if budget.value == 0 else budget.positive(), per_round)
     if left_over:
         raise budget.error(f"is {budget.value}, but must be a whole number of rounds of SELECT_NUMS ({per_round}).")
     epochs, initial_epochs = active["SELECT_LABEL_EPOCH_INTERVAL"], active["PRE_TRAIN_EPOCH_NUMS"]
