@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from pcdet.config.schema import TrainConfig
 from pcdet.engine.schedule import Step
 from pcdet.structures.outputs import Losses
 
-_BETA2 = 0.99
 _GPU_STEPS_PER_CHECK = 50
 
 
@@ -18,26 +18,53 @@ class Diverged(Exception):
     """A loss or gradient is not finite."""
 
 
-def build_optimiser(detector: torch.nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(detector.parameters(), weight_decay=config.weight_decay, fused=True)
+class Optimiser:
+    """Fused AdamW with clipping, on torch's functional form.
 
+    That can skip a step without asking the host, and spares the seconds in which `torch.optim`'s classes import
+    the compiler.
+    """
 
-def descend(
-    optimiser: torch.optim.Optimizer, losses: Losses, rate: float, beta1: float, max_norm: float
-) -> dict[str, Tensor]:
-    """Update the weights, unless the loss or gradient is not finite. Never waits for the device."""
-    (group,) = optimiser.param_groups
-    group.update(lr=rate, betas=(beta1, _BETA2))
-    terms = losses.means()
-    total = torch.stack(list(terms.values())).sum()
-    total.backward()
-    norm = torch.nn.utils.clip_grad_norm_(group["params"], max_norm, foreach=True)
-    # As under a gradient scaler, the fused update reads this flag on the device and skips itself.
-    optimiser.found_inf = (~(total.detach() + norm).isfinite()).float()  # type: ignore[attr-defined]
-    optimiser.step()
-    optimiser.zero_grad()
-    named = {f"loss/{name}": term.detach() for name, term in (terms | {"total": total}).items()}
-    return named | {"gradient_norm": norm}
+    def __init__(self, model: torch.nn.Module, config: TrainConfig) -> None:
+        self._config = config
+        self._weights = dict(model.named_parameters())
+        self._means = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
+        self._squares = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
+        self._steps = {name: weight.new_zeros(()) for name, weight in self._weights.items()}
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, by name."""
+        kinds = {"mean": self._means, "square": self._squares, "steps": self._steps}
+        return {f"{name}/{kind}": tensor for kind, tensors in kinds.items() for name, tensor in tensors.items()}
+
+    def descend(self, losses: Losses, rate: float, beta1: float) -> dict[str, Tensor]:
+        """Update the weights, unless the loss or gradient is not finite. Returns the figures to watch."""
+        terms = losses.means()
+        total = torch.stack(list(terms.values())).sum()
+        total.backward()
+        with torch.no_grad():
+            gradients = {name: weight.grad for name, weight in self._weights.items() if weight.grad is not None}
+            weights, means, squares, steps = (
+                [tensors[name] for name in gradients]
+                for tensors in (self._weights, self._means, self._squares, self._steps)
+            )
+            norm = torch.nn.utils.clip_grad_norm_(weights, self._config.max_gradient_norm, foreach=True)
+            adamw(
+                *(weights, list(gradients.values()), means, squares, [], steps),
+                lr=rate,
+                beta1=beta1,
+                beta2=0.99,
+                eps=1e-8,
+                weight_decay=self._config.weight_decay,
+                amsgrad=False,
+                maximize=False,
+                fused=True,
+                found_inf=(~(total + norm).isfinite()).float(),
+            )
+        for weight in weights:
+            weight.grad = None
+        named = {f"loss/{name}": term.detach() for name, term in (terms | {"total": total}).items()}
+        return named | {"gradient_norm": norm}
 
 
 class EpochWatch:

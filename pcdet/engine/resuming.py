@@ -4,23 +4,20 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-import torch
-
 from pcdet.config.schema import Config
 from pcdet.engine.checkpoints import host_copy, read_checkpoint, restore_weights, snapshot, write_checkpoint
+from pcdet.engine.optimising import Optimiser
 from pcdet.errors import UserError
 from pcdet.models.detectors.base import Detector
 
 EpochLog = Mapping[str, float]
 """An epoch's mean losses and last learning rate, by name."""
 
-_MOMENTS = ("exp_avg", "exp_avg_sq")
-
 
 class EpochSaver:
     """Keeps a checkpoint with the optimiser's state in `path`. Writing overlaps with the next epoch."""
 
-    def __init__(self, path: Path, detector: Detector, optimiser: torch.optim.Optimizer) -> None:
+    def __init__(self, path: Path, detector: Detector, optimiser: Optimiser) -> None:
         self._path = path
         self._detector = detector
         self._optimiser = optimiser
@@ -34,23 +31,14 @@ class EpochSaver:
         try:
             saved = read_checkpoint(self._path)
             restore_weights(self._detector, saved, config, self._path)
-            for name, parameter in self._detector.named_parameters():
-                if f"{name}/step" in saved["optimiser"]:
-                    state = self._optimiser.state[parameter]
-                    state["step"] = saved["optimiser"][f"{name}/step"].to(parameter.device)
-                    for key in _MOMENTS:
-                        state[key] = torch.empty_like(parameter).copy_(saved["optimiser"][f"{name}/{key}"])
+            for name, tensor in self._optimiser.state().items():
+                tensor.copy_(saved["optimiser"][name])
             return list(saved["epochs"])
         except (UserError, KeyError):
             raise UserError(f"{self._path} is damaged. Delete it to start this training again.") from None
 
     def save(self, epochs: Sequence[EpochLog]) -> None:
-        state = {
-            f"{name}/{key}": value
-            for name, parameter in self._detector.named_parameters()
-            for key, value in self._optimiser.state.get(parameter, {}).items()
-        }
-        contents = snapshot(self._detector) | {"optimiser": host_copy(state), "epochs": list(epochs)}
+        contents = snapshot(self._detector) | {"optimiser": host_copy(self._optimiser.state()), "epochs": list(epochs)}
         # Where epochs outrun the disk, a write that has not begun gives way to this newer one.
         self._writes = [write for write in self._writes if not write.cancel()]
         while self._writes and self._writes[0].done():

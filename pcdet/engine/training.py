@@ -14,7 +14,7 @@ from pcdet.datasets.base import Scans
 from pcdet.datasets.samples import TrainingSamples
 from pcdet.engine.checkpoints import snapshot, write_checkpoint
 from pcdet.engine.loading import load_batches
-from pcdet.engine.optimising import Diverged, EpochWatch, build_optimiser, descend
+from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
 from pcdet.engine.resuming import EpochSaver
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step, one_cycle, plan_epoch
@@ -59,7 +59,7 @@ def _train(
 ) -> Detector:
     epochs = config.train.epochs
     detector = build_detector(config).place(runtime.device, runtime.dtype).train()
-    optimiser = build_optimiser(detector, config.train)
+    optimiser = Optimiser(detector, config.train)
     saver = EpochSaver(folder / LAST_EPOCH, detector, optimiser)
     if logs := saver.restore(config):
         logger.info("Resuming after epoch %d of %d.", len(logs), epochs)
@@ -79,7 +79,7 @@ def _train(
             watch = EpochWatch()
             for step, losses in islice(results, epoch_length):
                 rate, beta1 = one_cycle(step.number, epochs * epoch_length, config.train)
-                watch.add(step, descend(optimiser, losses, rate, beta1, config.train.max_gradient_norm))
+                watch.add(step, optimiser.descend(losses, rate, beta1))
                 bar.update()
             logs.append(watch.means() | {"learning_rate": rate})
             saver.save(logs)

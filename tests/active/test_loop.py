@@ -13,6 +13,7 @@ from pcdet.commands.train_active import train_active
 from pcdet.datasets import open_dataset
 from pcdet.datasets.kitti import Kitti
 from pcdet.engine import training
+from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
@@ -152,7 +153,7 @@ def test_a_run_interrupted_at_every_stage_equals_an_unbroken_one(unbroken, tiny_
     stops = [
         write_of("config.yaml"),
         write_of("round_0/selection.csv"),
-        (training, "descend", 4),
+        (Optimiser, "descend", 4),
         (loop, "validate"),
         (loop, "select_frames"),
         *(write_of(f"round_1/{name}") for name in written),
@@ -242,3 +243,15 @@ def test_it_trains_with_one_class_an_empty_label_file_and_an_empty_scan(unbroken
     (root / f"training/velodyne/{blank}.bin").write_bytes(b"")
     summary = train_active(configure(root, "train.batch_size=1", "active.rounds=0"), run)
     assert summary.last.class_boxes == (count_boxes(root, picks(run, 0)), 0, 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("model", ["second", "second_iou", "pv_rcnn"])
+def test_a_loop_begun_on_the_cpu_finishes_on_a_gpu(tiny_root, run, monkeypatch, model):
+    interrupt(monkeypatch, Optimiser, "descend", call=4)
+    with pytest.raises(KeyboardInterrupt):
+        train_active(configure(tiny_root, "precision=auto", model=model), run)
+    summary = train_active(configure(tiny_root, "precision=auto", "device=cuda", "workers=2", model=model), run)
+    assert [one.frames for one in summary.rounds] == [4, 6, 8]
+    assert [step for step, _ in results(run)["round_0/tensorboard", "loss/total"]] == [1, 2]

@@ -11,6 +11,7 @@ from pcdet.datasets import open_dataset
 from pcdet.engine import resuming, training
 from pcdet.engine.checkpoints import load_detector, read_checkpoint
 from pcdet.engine.inference import detect, stream_frames
+from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step, one_cycle, plan_epoch
 from pcdet.errors import UserError
@@ -42,15 +43,15 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
     assert names == {"checkpoint.pth", "config.yaml", "metrics.json", "run.json", "tensorboard"}
 
 
-@pytest.mark.parametrize(("function", "call", "steps_left"), [("descend", 5, 6), ("estimate_statistics", 1, 0)])
-def test_resuming_repeats_no_epoch_and_equals_an_unbroken_run(
-    config, trained, tmp_path, monkeypatch, function, call, steps_left
-):
-    interrupt(monkeypatch, training, function, call)
+@pytest.mark.parametrize(
+    ("stop", "steps_left"), [((Optimiser, "descend", 5), 6), ((training, "estimate_statistics"), 0)]
+)
+def test_resuming_repeats_no_epoch_and_equals_an_unbroken_run(config, trained, tmp_path, monkeypatch, stop, steps_left):
+    interrupt(monkeypatch, *stop)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
     monkeypatch.undo()
-    interrupt(monkeypatch, training, "descend", steps_left + 1)
+    interrupt(monkeypatch, Optimiser, "descend", steps_left + 1)
     train(config.model_copy(update={"workers": 2}), tmp_path)
     assert results(tmp_path) == results(trained)
 
