@@ -51,7 +51,7 @@ class Picks:
 class Strategy(Section):
     """Picks a batch of frames. Its fields are its options, set under `active.strategy`."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "unnamed"
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
