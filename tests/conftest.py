@@ -9,6 +9,7 @@ from hypothesis import settings
 
 pytest_plugins = [
     "tests.fixtures.data",
+    "tests.fixtures.devices",
 ]
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)

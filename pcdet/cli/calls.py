@@ -53,7 +53,7 @@ def simulate(flags: Namespace) -> str:
 
 
 def benchmark(flags: Namespace) -> None:
-    pcdet.benchmark(flags.data, flags.device, flags.output, flags.only)
+    pcdet.benchmark(flags.data, flags.device, flags.output, flags.only, flags.set)
 
 
 def list_names(flags: Namespace) -> str:

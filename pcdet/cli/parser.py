@@ -47,6 +47,7 @@ def build_parser() -> ArgumentParser:
     benchmark.add_argument("--device", default="auto", help=_DEVICE)
     benchmark.add_argument("--only", nargs="+", action="extend", default=[], metavar="PART", help="default: all parts")
     benchmark.add_argument("--output", type=_path, metavar="DIR", help="where to save the figures")
+    _overrides(benchmark)
 
     _config(add("list", calls.list_names, "Name the strategies, detectors, data sets and configs."), required=False)
     return parser
@@ -60,6 +61,10 @@ def _config(command: ArgumentParser, required: bool) -> None:
         metavar="CONFIG",
         help="a YAML file, ours or OpenPCDet's, or a packaged name such as demo/second_crb",
     )
+    _overrides(command)
+
+
+def _overrides(command: ArgumentParser) -> None:
     command.add_argument(
         "--set",
         nargs="+",

@@ -33,7 +33,11 @@ class BallPooling(nn.Module):
             first, *others = mlp.children()
             # The first linear map commutes with gathering, so it runs once per point, not once per ball and point.
             by_offset, by_feature = first.weight.split([3, features.shape[1]], -1)
-            x = balls.spread(ROW_BY_ROW.convolve(features, by_feature), by_offset[:, 0])
+            if features.shape[1]:
+                x = ROW_BY_ROW.convolve(features, by_feature)
+            else:  # Scans with no intensity.
+                x = features @ by_feature[:, 0].T.to(features.dtype)
+            x = balls.spread(x, by_offset[:, 0])
             x = norm_relu(x, first.norm, balls.counts)
             for layer in others:
                 x = layer(x, RowWiring(balls.counts))

@@ -69,7 +69,7 @@ class KeypointEncoder(nn.Module):
     def _as_points(self, volume: Volume, stride: int) -> tuple[Tensor, Tensor, Tensor]:
         # A ball takes its first points, so in the sites' own order it would see only one edge of itself.
         assert volume.sites.arrival is not None
-        order = volume.sites.arrival.argsort()
+        order = volume.sites.arrival.times.argsort()
         coordinates = volume.sites.coordinates()[order]
         return (
             self.grid.centres(coordinates, stride),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pcdet.ops.kernels import ZERO, Kernel
 from pcdet.ops.sorting import stable_sort
-from pcdet.ops.sparse.sites import Sites, Triple, site_key
+from pcdet.ops.sparse.sites import Arrival, Sites, Triple, site_key
 from pcdet.structures.batches import Frames
 
 
@@ -91,4 +91,4 @@ def voxelise(frames: Frames, grid: VoxelGrid, max_points: int, max_voxels: int) 
 
     means = points.new_empty(len(firsts), points.shape[1])
     _average(len(firsts), points, keys, order, firsts, max_points, means)
-    return Sites(keys[firsts], grid.shape, len(frames), arrival=order[firsts]), means
+    return Sites(keys[firsts], grid.shape, len(frames), Arrival(order[firsts], len(points))), means

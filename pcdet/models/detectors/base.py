@@ -14,6 +14,7 @@ from pcdet.models.bev_backbone import BevBackbone, BevMap
 from pcdet.models.detectors import DETECTORS
 from pcdet.models.roi_targets import assign_rois
 from pcdet.models.sparse_backbone import SparseBackbone, Volume, flatten
+from pcdet.models.spconv_backbone import run_with_spconv
 from pcdet.ops.voxels import VoxelGrid, voxelise
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import BatchDetections, Candidates, Losses, LossTerm, Refinement, RoiTargets
@@ -102,7 +103,11 @@ class Detector(nn.Module, ABC):
         limits = self.config.voxels
         max_voxels = limits.max_train if self.training else limits.max_test
         sites, voxels = voxelise(frames, self.grid, limits.max_points, max_voxels)
-        volumes = self.sparse(sites if self.needs_site_order else replace(sites, arrival=None), voxels, self.dtype)
+        sites = sites if self.needs_site_order else replace(sites, arrival=None)
+        if self.config.sparse.backend == "spconv" and voxels.is_cuda and len(sites):
+            volumes = run_with_spconv(self.sparse, sites, voxels, self.dtype)
+        else:
+            volumes = self.sparse(sites, voxels, self.dtype)
         flattened = flatten(volumes[-1])
         bev = self.bev(flattened)
         return Scene(frames, sites.per_frame() > 0, volumes, flattened, bev, self.anchor_head(bev))

@@ -1,7 +1,5 @@
 """The matrix products of a sparse convolution on a GPU, in Triton. They mirror `pcdet.ops.cpu.products`."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -18,12 +16,12 @@ def _block(width: int, most: int) -> int:
 
 @triton.jit(do_not_specialize=["rows"])
 def _gather_matmul(
-    x: Any,
-    table: Any,
-    weight: Any,
-    affine: Any,
-    out: Any,
-    rows: Any,
+    x: tl.tensor,
+    table: tl.tensor,
+    weight: tl.tensor,
+    affine: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
     out_stride: tl.constexpr,
     tap_stride: tl.constexpr,
     in_stride: tl.constexpr,
@@ -66,12 +64,12 @@ def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | Non
 
 @triton.jit(do_not_specialize=["rows", "steps"])
 def _sum_outer_products(
-    x: Any,
-    table: Any,
-    gradient: Any,
-    out: Any,
-    rows: Any,
-    steps: Any,
+    x: tl.tensor,
+    table: tl.tensor,
+    gradient: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    steps: tl.tensor,
     TAPS: tl.constexpr,
     INPUTS: tl.constexpr,
     OUTPUTS: tl.constexpr,

@@ -71,7 +71,15 @@ def _neighbour_tables(device: torch.device) -> Sequence[Tensor]:
     sites, voxels = voxelise(_frames(device), VoxelGrid((0, 0, 0, 4, 4, 3), (1, 0.5, 0.5)), 2, 70)
     coarse, wiring = sites.convolved(Window(stride=(2, 2, 2)))
     assert coarse.arrival is not None
-    return voxels, sites.keys, sites.submanifold().table, coarse.keys, coarse.arrival, wiring.table, wiring.inverse
+    return (
+        voxels,
+        sites.keys,
+        sites.submanifold().table,
+        coarse.keys,
+        coarse.arrival.times,
+        wiring.table,
+        wiring.inverse,
+    )
 
 
 def _convolution(device: torch.device, dtype: torch.dtype) -> Sequence[Tensor]:

@@ -111,13 +111,28 @@ def _find_neighbours(
 
 
 @Kernel
-def _first_reached(output: int, table: np.ndarray, arrival: np.ndarray, out: np.ndarray) -> None:
-    taps = table.shape[1]
+def _first_reached(output: int, table: np.ndarray, arrival: np.ndarray, limit: int, out: np.ndarray) -> None:
     first = NO_SITE
-    for tap in range(taps):
+    for tap in range(table.shape[1]):
         if table[output, tap] >= 0:
-            first = min(first, arrival[table[output, tap]] * taps + tap)
+            first = min(first, tap * limit + arrival[table[output, tap]])
     out[output] = first
+
+
+class Arrival(NamedTuple):
+    """The order in which sites come into being, which decides the members of a full ball.
+
+    Voxels arrive with their first point. A convolution's outputs arrive tap by tap, as in spconv on a CPU.
+    """
+
+    times: Tensor
+    limit: int
+    """Above all times."""
+
+    def after(self, table: Tensor) -> "Arrival":
+        times = self.times.new_empty(len(table))
+        _first_reached(len(table), table, self.times, self.limit, times)
+        return Arrival(times, self.limit * table.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +141,8 @@ class Sites:
     """(sites,) int64, ascending: see `site_key`."""
     shape: Triple
     frames: int
-    arrival: Tensor | None = None
-    """Sorts the sites by their first appearance in the scan, for those who need that order."""
+    arrival: Arrival | None = None
+    """Tracked only for those who need it."""
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -152,11 +167,7 @@ class Sites:
         _list_reached(len(self), self.keys, self.shape, shape, *window, reached)
         keys = sorted_unique(reached.view(-1))[:-1]
         wiring = self._wiring_to(keys, shape, window)
-        arrival = None
-        if self.arrival is not None:
-            arrival = torch.empty_like(keys)
-            _first_reached(len(keys), wiring.table, self.arrival, arrival)
-        return Sites(keys, shape, self.frames, arrival), wiring
+        return Sites(keys, shape, self.frames, self.arrival and self.arrival.after(wiring.table)), wiring
 
     @cached_property
     def _line_starts(self) -> Tensor:

@@ -1,0 +1,1 @@
+"""Timings of the product, as ratios within one run."""

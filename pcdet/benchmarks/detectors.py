@@ -1,0 +1,50 @@
+"""Full-size training and inference as the commands run them, data loading included."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pcdet.benchmarks.rows import Row
+from pcdet.benchmarks.timing import seconds, yard
+from pcdet.benchmarks.workloads import SIZES, Workload
+from pcdet.engine.checkpoints import load_detector
+from pcdet.engine.inference import detect
+from pcdet.engine.runtime import Runtime
+from pcdet.engine.training import CHECKPOINT, train_detector
+
+OPENPCDET_YARDS = {
+    "second": {"inference": 24, "training": 82},
+    "second_iou": {"inference": 25, "training": 81},
+    "pv_rcnn": {"inference": 56, "training": 145},
+}
+"""OpenPCDet 0.6 on KITTI frames and two AMD EPYC cores, with its CUDA operators replaced by compiled loops."""
+
+
+def detector_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
+    on_gpu, shrink = runtime.device.type == "cuda", max(round(SIZES[load.size] / 2.5), 1)
+    train_frames, test_frames, epochs = (162, 2048, 4) if on_gpu else (8, 24, 2)
+    labelled = {name: load.labels[name] for name in load.ids(train_frames // shrink)}
+    ids = load.ids(test_frames // shrink)
+
+    def train(epochs: int, folder: Path) -> float:
+        settings = load.config.train.model_copy(update={"epochs": epochs, "batch_size": 6 if on_gpu else 2})
+        config = load.config.model_copy(update={"train": settings})
+        return seconds(lambda: train_detector(config, load.scans, labelled, folder, runtime))
+
+    with TemporaryDirectory() as scratch:
+        warm_up, short, long = (Path(scratch, name) for name in ("warm_up", "short", "long"))
+        train(1, warm_up)
+        # The difference leaves out what happens once: building the model, the object bank and the final statistics.
+        training = (train(1 + epochs, long) - train(1, short)) / (epochs * len(labelled))
+        detector = load_detector(load.config, long / CHECKPOINT, runtime)
+    detect(detector, load.scans, ids[: 2 * runtime.batch_size], load.config, runtime)
+    inference = seconds(lambda: detect(detector, load.scans, ids, load.config, runtime)) / len(ids)
+
+    for task, per_frame in ("inference", inference), ("training", training):
+        name = f"{detector.name} {task}, {runtime} ({load.size})"
+        if on_gpu:
+            yield Row(name, 1 / per_frame, "frames/s")
+        elif load.size == "KITTI":
+            yield Row(name, per_frame / yard(), "yards/frame", OPENPCDET_YARDS[detector.name][task], "OpenPCDet")
+        else:
+            yield Row(name, per_frame / yard(), "yards/frame")

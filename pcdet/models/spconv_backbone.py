@@ -1,0 +1,60 @@
+"""The sparse backbone's layers, run by spconv."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pcdet.errors import UserError
+from pcdet.models.sparse_backbone import DOWNSAMPLING, FLATTENING, SparseBackbone, Volume
+from pcdet.ops.norm import norm_relu
+from pcdet.ops.sparse.sites import Sites, Window, site_key
+
+
+@cache
+def load_spconv() -> ModuleType:
+    """spconv or, where it has no wheel, spconv-triton."""
+    for package in ("spconv", "spconv_triton"):
+        if find_spec(package):
+            return import_module(f"{package}.pytorch")
+    raise UserError("model.sparse.backend: spconv is not installed. In the pcdet folder, run pip install '.[spconv]'.")
+
+
+@cache
+def _convolution(inputs: int, outputs: int, window: Window, key: str) -> nn.Module:
+    """It brings no weights of its own. Layers with one key share their neighbour table."""
+    kind = load_spconv().SubMConv3d if window == Window() else load_spconv().SparseConv3d
+    return kind(inputs, outputs, *map(list, window), bias=False, indice_key=key)
+
+
+def _apply(layer: Any, x: Any, window: Window, key: str) -> Any:
+    outputs, _, inputs = layer.weight.shape
+    weight = layer.weight.to(x.features.dtype).unflatten(1, window.size)
+    convolution = _convolution(inputs, outputs, window, key).train(torch.is_grad_enabled())
+    x = torch.func.functional_call(convolution, {"weight": weight}, (x,))
+    return x.replace_feature(norm_relu(x.features, layer.norm))
+
+
+def run_with_spconv(backbone: SparseBackbone, sites: Sites, voxels: Tensor, dtype: torch.dtype) -> list[Volume]:
+    """What `backbone(sites, voxels, dtype)` returns."""
+    # spconv has no bfloat16, and float16 gradients would underflow.
+    inner_dtype = torch.float32 if dtype == torch.float32 or torch.is_grad_enabled() else torch.float16
+    x = load_spconv().SparseConvTensor(voxels, sites.coordinates().int(), list(sites.shape), sites.frames)
+    volumes = []
+    layers = zip([*backbone.entries, backbone.exit], [*backbone.stages, []], strict=True)
+    for level, (window, (entry, stage)) in enumerate(zip([Window(), *DOWNSAMPLING, FLATTENING], layers, strict=True)):
+        x = _apply(entry, x, window, f"into{level}" if level else "within0")
+        x = x.replace_feature(x.features.to(inner_dtype))
+        for layer in stage:  # type: ignore[attr-defined]
+            x = _apply(layer, x, Window(), f"within{level}")
+        shape = window.output_shape(sites.shape)
+        keys, order = site_key(*x.indices.long().unbind(1), shape).sort()  # type: ignore[call-arg, attr-defined]
+        if level:
+            # spconv's own order depends on its build, and would change what ball pooling sees.
+            sites = sites.convolved(window)[0] if sites.arrival else Sites(keys, shape, sites.frames)
+        volumes.append(Volume(sites, x.features[order].to(dtype)))
+    return volumes

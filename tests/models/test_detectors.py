@@ -1,0 +1,142 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from pcdet.datasets import open_dataset
+from pcdet.models.anchor_head import AnchorOutputs
+from pcdet.models.detectors import DETECTORS, build_detector
+from pcdet.models.roi_head import roi_losses
+from pcdet.ops import residuals
+from pcdet.ops.matching import IGNORED, match_anchors
+from pcdet.structures.batches import Frames, Targets
+from pcdet.structures.outputs import Candidates, Refinement
+from tests.fixtures.configs import tiny_config
+
+NO_POINTS = np.zeros((0, 4), np.float32)
+
+
+@pytest.fixture(params=DETECTORS.names())
+def config(request, tiny_root):
+    return tiny_config(request.param, tiny_root, "model.min_score=0")
+
+
+def read(config, count):
+    dataset = open_dataset(config.data)
+    ids = dataset.ids("train")[:count]
+    return [dataset.scans.points(name) for name in ids], [dataset.labels(name) for name in ids]
+
+
+def pack(scans, device):
+    return Frames.pack("abcd"[: len(scans)], scans).to(device)
+
+
+def losses_of(detector, scans, labels):
+    generator = torch.Generator(detector.device).manual_seed(0)
+    return detector.losses(pack(scans, detector.device), Targets.pad(labels).to(detector.device), generator)
+
+
+def calibrated(config):
+    """With no statistics, an untrained network's features fade to nothing."""
+    detector = build_detector(config)
+    for norm in detector.modules():
+        if isinstance(norm, torch.nn.BatchNorm1d):
+            norm.momentum = 1.0
+    losses_of(detector, *read(config, 2))
+    return detector.eval()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_weight_gets_a_finite_gradient_and_the_loss_falls(config, device, dtype):
+    detector, (scans, labels) = build_detector(config).place(device, dtype), read(config, 2)
+    optimiser, history = torch.optim.Adam(detector.parameters(), 0.01), []
+    for _ in range(25):
+        optimiser.zero_grad()
+        terms = losses_of(detector, scans, labels).means()
+        sum(terms.values()).backward()
+        assert all(weight.grad.isfinite().all() for weight in detector.parameters())
+        optimiser.step()
+        history.append(terms["anchor_class"].item())
+    assert history[-1] < 0.6 * history[0]
+
+
+@pytest.mark.parametrize("points", [NO_POINTS, np.float32([[500, 0, 0, 0]]), np.float32([[5, 0, -1, 0]])])
+def test_a_batch_with_next_to_no_points_trains_and_detects(config, device, points):
+    detector, (_, labels) = build_detector(config).place(device, torch.float32), read(config, 1)
+    sum(losses_of(detector, [points], [labels[0][:0]]).means().values()).backward()
+    assert all(values.isfinite().all() for values in detector.state_dict().values())
+    assert all(weight.grad.isfinite().all() for weight in detector.parameters() if weight.grad is not None)
+    with torch.no_grad():
+        (found,) = detector.eval()(pack([points], device)).per_frame()
+    assert bool(len(found)) == (points[:, 0] == 5).any()
+
+
+@torch.no_grad()
+def test_a_frame_does_not_depend_on_its_batch(config):
+    cpu, (scans, labels) = torch.device("cpu"), read(config, 2)
+    detector = calibrated(config)
+    together, alone = (detector.propose(pack(batch, cpu)) for batch in ([scans[0], NO_POINTS, scans[1]], scans[1:]))
+    assert not together.valid[1].any() and not together.features[1].any()
+    torch.testing.assert_close(together.boxes[2], alone.boxes[0])
+    with_dropout = [
+        detector.refine(each, torch.Generator().manual_seed(0)).confidence_logits for each in (together, alone)
+    ]
+    torch.testing.assert_close(with_dropout[0][2], with_dropout[1][0])
+    assert not torch.equal(with_dropout[1], detector.refine(alone).confidence_logits)
+    one_by_one = [
+        sum(losses_of(detector, [scan], [label]).means().values()) for scan, label in zip(scans, labels, strict=True)
+    ]
+    torch.testing.assert_close(losses_of(detector, scans, labels).per_frame(), torch.stack(one_by_one))
+
+
+@torch.no_grad()
+def test_second_refines_its_candidates_into_themselves(tiny_root):
+    config = tiny_config("second", tiny_root)
+    detector = calibrated(config)
+    candidates = detector.propose(pack(read(config, 1)[0], detector.device))
+    refinement = detector.refine(candidates)
+    torch.testing.assert_close(detector.refined_boxes(candidates, refinement), candidates.boxes)
+    torch.testing.assert_close(refinement.confidence_logits, candidates.class_logits.amax(-1))
+
+
+def test_anchor_losses_equal_their_formulas(tiny_root):
+    config = tiny_config("second", tiny_root)
+    head, targets = build_detector(config).anchor_head, Targets.pad(read(config, 2)[1])
+    anchors = head.grid.view(-1, 7)
+    torch.manual_seed(0)
+    outputs = AnchorOutputs(torch.randn(2, len(anchors), 3), torch.randn(2, len(anchors), 9))
+    terms = head.losses(outputs, head.match(targets))
+    for frame, states in enumerate(match_anchors(head.grid, head.thresholds, targets.boxes, targets.classes)):
+        positive, p = states >= 0, outputs.class_logits[frame].double().sigmoid()
+        truth, wanted = targets.boxes[frame, states[positive]], torch.zeros_like(p, dtype=torch.bool)
+        wanted[positive, targets.classes[frame, states[positive]]] = True
+        focal = torch.where(wanted, -0.25 * (1 - p) ** 2 * p.log(), -0.75 * p**2 * (1 - p).log())
+        error = outputs.regression[frame, positive, :7] - residuals.encode(truth, anchors[positive])
+        error = torch.cat([error[:, :6], error[:, 6:].sin()], 1).abs()
+        bins = ((truth[:, 6] - 0.78539) % (2 * math.pi) // math.pi).long()
+        expected = {
+            "anchor_class": focal[states != IGNORED].sum(),
+            "anchor_box": torch.where(error < 1 / 9, 4.5 * error**2, error - 1 / 18).sum(),
+            "anchor_direction": F.cross_entropy(outputs.regression[frame, positive, 7:], bins, reduction="sum"),
+        }
+        for name, total in expected.items():
+            assert terms[name].sums[frame].item() == pytest.approx(total.item() / positive.sum().item(), rel=1e-4)
+
+
+def test_roi_losses_on_a_case_worked_by_hand(tiny_root):
+    detector = build_detector(tiny_config("pv_rcnn", tiny_root))
+    # A car that points backwards, half a metre ahead of the first RoI: IoU 3.5 / 4.5. The second RoI is of another class.
+    targets = Targets(torch.tensor([[[0.0, 0.5, 0, 4, 3, 2, -math.pi / 2]]]), torch.tensor([[0]]))
+    rois = torch.tensor([[[0.0, 0, 0, 4, 3, 2, math.pi / 2]] * 2])
+    candidates = Candidates(rois, torch.eye(3)[None, :2], torch.zeros(1, 2), torch.ones(1, 2, dtype=torch.bool), rois)
+    wanted = detector.roi_targets(candidates, targets)
+    torch.testing.assert_close(wanted.iou, torch.tensor([[7 / 9, 0]]))
+    torch.testing.assert_close(wanted.residuals, torch.tensor([[[0.1] + [0.0] * 6, [0.0] * 7]]))
+    terms = roi_losses(candidates, Refinement(torch.ones(1, 2), torch.zeros(1, 2, 7), (), {}), wanted)
+    assert {name: (sums.item(), counts.item()) for name, (sums, counts) in terms.items()} == {
+        "roi_confidence": (pytest.approx(math.log(1 + math.exp(-1)) + math.log(1 + math.e)), 2),
+        "roi_box": (pytest.approx(4.5 * 0.1**2, rel=1e-4), 1),
+        "roi_corner": (pytest.approx(0.5 * 0.5**2, rel=1e-4), 1),
+    }

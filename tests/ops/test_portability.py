@@ -1,0 +1,72 @@
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+
+import pcdet
+from pcdet.errors import UserError
+from pcdet.ops import cuda
+from pcdet.ops.cuda import self_check
+
+HERE = Path(__file__).parent
+
+
+def run_python(*arguments, cwd=None, **environment):
+    child = subprocess.run(
+        [sys.executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True, text=True
+    )
+    assert child.returncode == 0, child.stdout + child.stderr
+    return child.stdout
+
+
+@pytest.mark.skipif(not (find_spec("numba_cuda") and find_spec("triton")), reason="needs numba-cuda and Triton")
+@pytest.mark.parametrize(("mode", "last"), [("simulate", "sparse convolution"), ("compile", "_sum_outer_products")])
+def test_gpu_kernels_without_a_gpu(mode, last):
+    assert last in run_python(HERE / "gpu_kernels_on_cpu.py", mode)
+
+
+def test_products_on_a_processor_without_wide_vectors_or_bf16(tmp_path):
+    test = f"{HERE / 'test_convolution.py'}::test_products_of_any_width_equal_gathering_then_multiplying"
+    output = run_python(
+        "-m",
+        "pytest",
+        "-m",
+        "not gpu",
+        test,
+        NUMBA_CPU_NAME="generic",
+        NUMBA_CPU_FEATURES="",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    assert "6 passed" in output
+
+
+def test_kernels_are_cached_when_the_package_cannot_be_written(tmp_path):
+    package = shutil.copytree(
+        Path(pcdet.__file__).parent, tmp_path / "pcdet", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (package / "ops/__pycache__").touch()  # Unlike permissions, this stops root too.
+    script = (
+        "import numpy as np; from pcdet.ops.geometry import *; pairwise_bev_iou(np.ones((1, 7)), np.ones((1, 7)));"
+        "print(len(fill_iou._serial.stats.cache_hits))"
+    )
+    hits = [int(run_python("-c", script, cwd=tmp_path, XDG_CACHE_HOME=str(tmp_path / "cache"))) for _ in range(2)]
+    assert hits == [0, 1]
+
+
+def test_a_missing_gpu_package_is_named(monkeypatch):
+    monkeypatch.setattr(cuda, "find_spec", lambda module: None if module == "numba_cuda" else True)
+    with pytest.raises(UserError, match=r"needs numba-cuda\. .*pip install"):
+        cuda.require_gpu_support.__wrapped__(torch.device("cuda"))
+
+
+def test_a_kernel_that_disagrees_stops_the_run(monkeypatch):
+    monkeypatch.setattr(self_check, "CASES", {"NMS": lambda device: [torch.tensor(device.type == "cpu")]})
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "this GPU")
+    with pytest.raises(UserError, match="kernel for NMS disagrees with the CPU on this GPU"):
+        self_check.check_kernels(torch.device("cuda"))
