@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from pcdet.commands.benchmark import benchmark
     from pcdet.commands.configs import load_config
     from pcdet.commands.evaluate import evaluate
+    from pcdet.commands.init import init
     from pcdet.commands.listing import list_names
     from pcdet.commands.select import select
     from pcdet.commands.simulate import simulate
@@ -22,4 +23,15 @@ else:
         return getattr(import_module(f"pcdet.commands.{module}"), name)
 
 
-__all__ = ["benchmark", "evaluate", "list_names", "load_config", "select", "simulate", "test", "train", "train_active"]
+__all__ = [
+    "benchmark",
+    "evaluate",
+    "init",
+    "list_names",
+    "load_config",
+    "select",
+    "simulate",
+    "test",
+    "train",
+    "train_active",
+]

@@ -12,6 +12,7 @@ from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import train_detector
+from pcdet.errors import UserError
 from pcdet.evaluation.scoring import Scores
 from pcdet.progress import track
 
@@ -19,10 +20,16 @@ logger = logging.getLogger(__name__)
 
 
 def train(config: Config, output: Path | str) -> Scores:
-    """Train on the whole training split, then score the validation split. Called again, it resumes."""
+    """Train on the training frames that have labels, then score the validation split. Called again, it resumes."""
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
+    ids = list(filter(dataset.has_labels, dataset.ids("train")))
+    if not ids and dataset.labelled_by_people:
+        raise UserError(
+            f"No training frame in {config.data.root} has a label file. "
+            "Add some, or let `pcdet train-active` choose the first frames to label."
+        )
     with claim(output, "train", config, dataset):
-        labelled = Oracle(dataset).sell(track(dataset.ids("train"), "Reading labels", unit="frame"))
+        labelled = Oracle(dataset).sell(track(ids, "Reading labels", unit="frame"))
         require_learnable(labelled, config.data, more_frames=False)
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
         checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)

@@ -57,10 +57,15 @@ def _classes(config: Config, listed_classes: Collection[str]) -> Iterator[Proble
         if name not in spelt_right and get_close_matches(name.lower(), map(str.lower, classes), cutoff=0.75):
             key = f"model.anchors.{name}"
             yield Problem.of(f"{key} is for no class in data.classes. {suggest(name, classes)}", key)
-    for table, names in {"counts": paste.counts, "min_points": paste.min_points}.items():
+    tables: dict[str, Collection[str]] = {
+        "augment.paste.counts": paste.counts,
+        "augment.paste.min_points": paste.min_points,
+        "data.iou_thresholds": config.data.iou_thresholds,
+    }
+    for table, names in tables.items():
         for name in names:
             if name not in spelt_right and name not in anchors:
-                key = f"augment.paste.{table}.{name}"
+                key = f"{table}.{name}"
                 yield Problem.of(f"{key} is for no class in data.classes. {suggest(name, classes)}", key)
 
 

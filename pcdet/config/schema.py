@@ -19,6 +19,8 @@ from pydantic import (
 from pcdet.config.model import ModelConfig
 from pcdet.config.section import Section, Share
 
+DEFAULT_IOU, DEFAULT_BANDS = 0.5, (30.0, 50.0)
+
 
 def _check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
@@ -30,10 +32,28 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isin
 """A single name needs no brackets."""
 
 
+Folder = Annotated[Path, AfterValidator(lambda folder: Path(os.path.expanduser(folder)))]  # noqa: PTH111
+
+
+class WaymoConfig(Section):
+    train_interval: PositiveInt = 1
+    """Use every so many frames of the training segments, laid end to end."""
+    val_interval: PositiveInt = 1
+    """Likewise for validation."""
+    layout: Literal["auto", "processed", "tfrecord", "parquet"] = "auto"
+    """Which files to read. For each segment, `auto` takes the first of the other three that is there."""
+    processed_folder: str = "waymo_processed_data_v0_5_0"
+    """Where OpenPCDet's processed segments are, under the root."""
+    cache: Folder | None = None
+    """For decoded frames. By default, `pcdet/waymo` under `$XDG_CACHE_HOME` or `~/.cache`."""
+    keep_no_label_zones: bool = True
+    """Keep the points in areas that were not labelled."""
+
+
 class DataConfig(Section):
     name: str
     """The kind of data set."""
-    root: Annotated[Path, AfterValidator(lambda root: Path(os.path.expanduser(root)))]  # noqa: PTH111
+    root: Folder
     """Its folder, relative to the working directory."""
     classes: Annotated[Names, Field(min_length=1)]
     """The classes to detect. Each needs an anchor."""
@@ -42,11 +62,27 @@ class DataConfig(Section):
     point_columns: Annotated[int, Field(ge=3)] = 4
     """Values per point, x, y and z included."""
     train_split: str = "train"
-    """The list of frames to train on and select from: on KITTI, `ImageSets/NAME.txt`."""
+    """The list of frames to train on and select from: `ImageSets/NAME.txt`, which on Waymo lists segments."""
     val_split: str = "val"
     """The list of frames to score."""
     camera_view_only: bool = True
     """KITTI: keep only the points that the left colour camera sees, since nothing else is labelled."""
+    waymo: WaymoConfig = WaymoConfig()
+    """Waymo only."""
+    cloud_folder: str = ""
+    """Custom data: the folder in the root that holds the clouds, if not the root itself. Frame ids start below it."""
+    val_ids: Path | None = None
+    """Custom data: a file that lists the validation frames. Every other cloud is a training frame."""
+    bin_columns: Annotated[int, Field(ge=3)] = 4
+    """Custom data: float32 values per point in a `.bin` file."""
+    intensity_scale: PositiveFloat = 1
+    """Custom data: stored intensities are divided by this, then clipped to between 0 and 1."""
+    labelled_by_people: bool = True
+    """Custom data: the loop starts from the labels that exist, and asks people for more. Off, it simulates them."""
+    iou_thresholds: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default={})
+    """Plain AP: the overlap that a match needs, by class name. A class not listed needs 0.5."""
+    distance_bands: tuple[PositiveFloat, ...] = DEFAULT_BANDS
+    """Plain AP: the distances from the sensor, in metres, at which one band ends and the next begins."""
 
 
 class PasteConfig(Section):

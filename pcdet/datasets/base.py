@@ -30,6 +30,8 @@ class Dataset(ABC):
     name: ClassVar[str]
     scans: Scans
     simulated = False
+    labelled_by_people = False
+    """The loop starts from the labels that exist and asks people for the rest, where otherwise it plays their part."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -40,6 +42,10 @@ class Dataset(ABC):
 
     @abstractmethod
     def ids(self, split: Split) -> list[str]: ...
+
+    def has_labels(self, frame_id: str) -> bool:
+        """Tells without opening them. A frame that is labelled as empty has labels."""
+        return True
 
     @abstractmethod
     def labels(self, frame_id: str) -> Labels:

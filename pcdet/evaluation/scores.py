@@ -1,6 +1,7 @@
 """What every metric returns."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -13,7 +14,7 @@ class Scores:
     metrics: dict[str, float]
     """Every figure, in percent."""
     class_ap: dict[str, float]
-    """Each class's headline figure: on KITTI, moderate 3D AP at 40 recall steps."""
+    """Each class's headline figure: on KITTI, moderate 3D AP at 40 recall steps; on Waymo, level 2 AP."""
     summary: str
     """The figures as the metric lays them out."""
     notes: tuple[str, ...] = ()
@@ -21,7 +22,8 @@ class Scores:
 
     @property
     def mean_ap(self) -> float:
-        return fmean(self.class_ap.values())
+        """NaN if there was nothing to score."""
+        return fmean(self.class_ap.values()) if self.class_ap else math.nan
 
     def table(self) -> str:
         return "\n".join([self.summary, *(f"Note: {note}" for note in self.notes)])

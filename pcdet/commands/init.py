@@ -1,0 +1,62 @@
+"""A config for the user's own clouds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcdet.errors import UserError
+from pcdet.files import read_text, write_text
+from pcdet.survey.grid import CPU, GPU, Hardware
+from pcdet.survey.proposal import Proposal, propose
+
+CONFIG, VAL_IDS = "config.yaml", "val_ids.txt"
+
+
+def init(
+    folder: Path | str,
+    output: Path | str,
+    classes: Sequence[str] = (),
+    val_share: float | None = None,
+    bin_columns: int | None = None,
+    device: str = "auto",
+    force: bool = False,
+) -> Proposal:
+    """Measure the clouds in `folder`, and write `config.yaml` and `val_ids.txt` into `output`.
+
+    Files there that say something else are replaced only with `force`. Nothing is written into `folder`.
+    """
+    root, output = Path(folder).expanduser().resolve(), Path(output).resolve()
+    if output.is_relative_to(root):
+        raise UserError(f"{output} is inside {root}, which pcdet never writes into. Give an --output outside it.")
+    if (output / "run.json").exists():
+        raise UserError(f"{output} holds a run, whose {CONFIG} must stay. Choose another --output.")
+    if val_share is not None and not 0 <= val_share < 1:
+        raise UserError(f"--val-share is {val_share:g}. Give a share from 0 to below 1, such as 0.2.")
+    if bin_columns is not None and bin_columns < 3:
+        raise UserError(f"--bin-columns is {bin_columns}, but a point has at least x, y and z.")
+    proposal = propose(
+        root, [classes] if isinstance(classes, str) else classes, val_share, bin_columns, _hardware(device)
+    )
+    texts = {
+        output / VAL_IDS: "".join(f"{frame_id}\n" for frame_id in proposal.validation.ids),
+        output / CONFIG: proposal.config_text(output / VAL_IDS),
+    }
+    for path, text in texts.items():
+        if not force and path.exists() and read_text(path) != text:
+            raise UserError(
+                f"{path} exists and would change, and runs may depend on it. New clouds need no new config. "
+                "Choose another --output, or replace it with --force."
+            )
+    for path, text in texts.items():
+        write_text(path, text)
+    return proposal
+
+
+def _hardware(device: str) -> Hardware:
+    """A named GPU need not be in this machine: the config may be for another."""
+    if device == "auto":
+        import torch
+
+        return GPU if torch.cuda.is_available() else CPU
+    if device.partition(":")[0] not in ("cpu", "cuda"):
+        raise UserError(f"--device '{device}' is unknown. Choose from: auto, cpu, cuda.")
+    return CPU if device == "cpu" else GPU

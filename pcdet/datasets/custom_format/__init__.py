@@ -1,0 +1,1 @@
+"""A folder of the user's own clouds, and boxes as plain text."""

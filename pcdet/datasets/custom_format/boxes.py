@@ -1,0 +1,127 @@
+"""Boxes as plain text: `x y z length width height heading class` on each line, and then a prediction's score."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pcdet.errors import UserError
+from pcdet.files import read_text, write_text
+from pcdet.structures.boxes import OTHER_CLASS, Boxes, Detections, Labels
+
+log = logging.getLogger(__name__)
+
+MAX_BOXES = 10_000
+_MAX_BYTES = 1000 * MAX_BOXES
+_MAX_VALUE = 1e8
+_FORMAT = "Write one box a line: x y z length width height heading class."
+_FRACTION = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
+
+
+@dataclass(frozen=True, eq=False)
+class NamedBoxes:
+    """Boxes as a file has them, before their names are looked up in `data.classes`."""
+
+    geometry: np.ndarray
+    """(n, 7) float32."""
+    names: tuple[str, ...]
+    scores: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @classmethod
+    def of(cls, boxes: Boxes, classes: Sequence[str]) -> Self:
+        """Without those of other classes, which have no name."""
+        boxes = boxes[boxes.classes != OTHER_CLASS]
+        names = tuple(classes[position] for position in boxes.classes)
+        return cls(boxes.geometry, names, boxes.scores if isinstance(boxes, Detections) else None)
+
+    def labels(self, classes: Sequence[str]) -> Labels:
+        positions = {class_key(name): position for position, name in enumerate(classes)}
+        found = np.array([positions.get(class_key(name), OTHER_CLASS) for name in self.names], np.int64)
+        return Labels(self.geometry, found, pastable=np.ones(len(self), bool))
+
+    def detections(self, classes: Sequence[str]) -> Detections:
+        """Boxes without scores count as equally sure."""
+        scores = np.ones(len(self), np.float32) if self.scores is None else self.scores
+        boxes = Detections(self.geometry, self.labels(classes).classes, scores, np.arange(len(self)))
+        return boxes[np.argsort(-scores, kind="stable")]
+
+
+def class_key(name: str) -> str:
+    """What two spellings of one class share."""
+    return " ".join(name.casefold().split())
+
+
+def is_box(geometry: np.ndarray) -> np.ndarray:
+    """Which rows have a place and a size."""
+    return (np.abs(geometry) < _MAX_VALUE).all(axis=-1) & (geometry[..., 3:6] > 0).all(axis=-1)
+
+
+def read_boxes(path: Path, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
+    """Labels, or predictions if `scored`. A box of no size or place is left out with a warning, unless `strict`."""
+    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+        raise UserError(f"{path} is larger than a file of boxes may be ({_MAX_BYTES:,} bytes). Is it the right file?")
+    rows, names, scores = [], [], []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        words, place = line.split(), f"{path}, line {number}"
+        if not words or words[0].startswith("#"):
+            continue
+        row, name, score = _parse(words, place, scored)
+        if not is_box(np.array(row)) or not abs(score or 0) < _MAX_VALUE:
+            problem = f"{place}: a value is NaN, infinite or huge, or a size is not positive"
+            if strict:
+                raise UserError(f"{problem}. Mend the box, or delete the line.")
+            log.warning("%s, so the box is left out. Mend it, or delete the line.", problem)
+            continue
+        rows.append(row)
+        names.append(name)
+        scores.append(score)
+    if len(rows) > MAX_BOXES:
+        raise UserError(f"{path} has {len(rows):,} boxes, and the limit for a frame is {MAX_BOXES:,}.")
+    if None in scores and len(set(scores)) > 1:
+        raise UserError(f"{path}: some boxes end in a score and others do not. Give each one its score.")
+    geometry = np.array(rows, np.float32).reshape(-1, 7)
+    return NamedBoxes(geometry, tuple(names), np.array(scores, np.float32) if scored and None not in scores else None)
+
+
+def format_boxes(boxes: NamedBoxes) -> str:
+    """With just the digits that give each float32 back."""
+    lines = [[*map(str, box), name] for box, name in zip(boxes.geometry.astype(np.float32), boxes.names, strict=True)]
+    if boxes.scores is not None:
+        lines = [[*line, str(score)] for line, score in zip(lines, boxes.scores.astype(np.float32), strict=True)]
+    return "".join(" ".join(line) + "\n" for line in lines)
+
+
+def write_boxes(path: Path, boxes: NamedBoxes) -> None:
+    write_text(path, format_boxes(boxes))
+
+
+def _parse(words: list[str], place: str, scored: bool) -> tuple[list[float], str, float | None]:
+    numbers = [_number(word) for word in words[:7]]
+    if len(words) == 15 and numbers[0] is None and _number(words[-1]) is not None:
+        raise UserError(f"{place} is a KITTI label, in a camera's frame. Use data.name kitti, or convert it. {_FORMAT}")
+    if None in numbers:
+        raise UserError(f"{place}: {words[numbers.index(None)][:40]!r} is no number. {_FORMAT}")
+    if len(words) < 8:
+        raise UserError(f"{place} has {len(words)} values, not 7 numbers and a class. {_FORMAT}")
+    name = words[7:]
+    score = _number(name[-1]) if scored and len(name) > 1 else None
+    if score is not None:
+        name.pop()
+    # A name may hold spaces and whole numbers, so only a fraction shows that there is a column too many.
+    if extra := next((word for word in (name[0], name[-1]) if _FRACTION.fullmatch(word)), None):
+        raise UserError(f"{place}: {extra[:40]} is no class's name. Is it a score or a velocity? {_FORMAT}")
+    return [value for value in numbers if value is not None], " ".join(name).strip('"'), score
+
+
+def _number(word: str) -> float | None:
+    try:
+        return float(word)
+    except ValueError:
+        return None

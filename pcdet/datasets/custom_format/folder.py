@@ -1,0 +1,104 @@
+"""Finding the clouds in a folder, their ids and their label files."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Self
+
+from pcdet.datasets.clouds import SUFFIXES
+from pcdet.errors import UserError
+
+LABELS = "labels"
+
+_MAX_ID_BYTES = 200
+_RUN_MARKER = "run.json"
+
+
+@dataclass(frozen=True)
+class CloudFolder:
+    root: Path
+    clouds: Path
+    """The root, or a folder in it."""
+    names: Mapping[str, str]
+    """Each frame's path below `clouds`, in the order of recording as far as names tell."""
+
+    @classmethod
+    def scan(cls, root: Path, subfolder: str = "") -> Self:
+        clouds = root / subfolder
+        if not clouds.is_dir():
+            raise UserError(f"{clouds} is not a folder. Give the one that holds the clouds.")
+        names = name_frames(sorted(find_files(clouds, SUFFIXES), key=_natural_order), clouds)
+        if not names:
+            raise UserError(f"{clouds} holds no cloud, nor do its subfolders. The formats are {', '.join(SUFFIXES)}.")
+        return cls(root, clouds, names)
+
+    def cloud(self, frame_id: str) -> Path:
+        return self.clouds / self.names[frame_id]
+
+    def label_files(self, frame_id: str) -> list[Path]:
+        """Those that exist. A frame should have one at most."""
+        name = PurePath(self.names[frame_id]).with_suffix(".txt")
+        beside = self.clouds / name
+        places = [self.root / LABELS / name, self.root / LABELS / f"{frame_id}.txt", beside]
+        places.append(beside.parent / LABELS / name.name)
+        if len(name.parts) > 1:
+            places.append(beside.parent.parent / LABELS / name.name)
+        return [path for path in dict.fromkeys(places) if path.is_file()]
+
+    def label_file(self, frame_id: str) -> Path:
+        files = self.label_files(frame_id)
+        if not files:
+            raise UserError(
+                f"{self.cloud(frame_id)} has no label file, such as {self.root / LABELS / frame_id}.txt. "
+                "Add one: a frame with no objects needs an empty file."
+            )
+        if len(files) > 1:
+            raise UserError(f"{self.cloud(frame_id)} has labels in both {files[0]} and {files[1]}. Keep one file.")
+        return files[0]
+
+
+def find_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
+    """Paths below `folder`. Hidden files are none, and nor are the copies that a run hands to annotators."""
+    visited = set()
+    for parent, subfolders, files in os.walk(folder, onerror=_refuse, followlinks=True):
+        place = Path(parent)
+        if place.resolve() in visited or (_RUN_MARKER in files and "config.yaml" in files):
+            subfolders.clear()
+            continue
+        visited.add(place.resolve())
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in place.relative_to(folder).parts)
+        yield from (prefix + name for name in files if name.lower().endswith(suffixes) and not name.startswith("."))
+
+
+def name_frames(paths: Iterable[str], folder: Path) -> dict[str, str]:
+    """Each path below `folder` under its frame's id."""
+    names: dict[str, str] = {}
+    taken: dict[str, str] = {}
+    for path in paths:
+        name = frame_id(path.rpartition(".")[0])
+        if len(name.encode()) > _MAX_ID_BYTES:
+            raise UserError(f"{folder / path}: its frame id would be over {_MAX_ID_BYTES} bytes. Shorten the path.")
+        # Some file systems cannot tell letter cases apart.
+        if (other := taken.get(name.casefold())) is not None:
+            raise UserError(f"{folder / other} and {folder / path} would share the frame id '{name}'. Rename one.")
+        names[name] = taken[name.casefold()] = path
+    return names
+
+
+def frame_id(stem: str) -> str:
+    """A relative path without its suffix, as one name that is safe in any file system, archive or table."""
+    return re.sub(r"[^\w.+ -]|^[ .+-]| $", "_", unicodedata.normalize("NFC", stem).replace("/", "__"))
+
+
+def _natural_order(path: str) -> tuple[str, str]:
+    """Folder by folder, with 9 before 10."""
+    folder, _, name = re.sub(r"\d+", lambda digits: digits[0].zfill(20), path).rpartition("/")
+    return f"{folder}\0{name}", path
+
+
+def _refuse(error: OSError) -> None:
+    raise UserError(f"{error.filename}: {error.strerror}. Make it readable, or move it out of the folder.")

@@ -1,0 +1,44 @@
+"""Scoring and saving a detector's boxes on the user's own clouds."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pcdet.datasets.base import Dataset
+from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
+from pcdet.evaluation.plain.metric import plain_ap
+from pcdet.evaluation.scores import Scores
+from pcdet.structures.boxes import Detections
+
+log = logging.getLogger(__name__)
+
+
+def score_plain_detections(
+    dataset: Dataset, detections: Mapping[str, Detections], predictions_folder: Path | None = None
+) -> Scores:
+    data = dataset.config
+    detections = {frame_id: _usable(frame_id, boxes) for frame_id, boxes in detections.items()}
+    if predictions_folder is not None:
+        write_predictions(predictions_folder, detections, data.classes)
+    labels = {frame_id: dataset.labels(frame_id) for frame_id in detections if dataset.has_labels(frame_id)}
+    waiting = len(detections) - len(labels)
+    notes = [f"{waiting} of the {len(detections)} validation frames have no labels, and are not scored."]
+    return plain_ap(
+        labels, detections, data.classes, data.iou_thresholds, data.distance_bands, notes if waiting else []
+    )
+
+
+def write_predictions(folder: Path, detections: Mapping[str, Detections], classes: Sequence[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for frame_id, boxes in detections.items():
+        text = format_boxes(NamedBoxes.of(_usable(frame_id, boxes), classes))
+        (folder / f"{frame_id}.txt").write_text(text, encoding="utf-8")
+
+
+def _usable(frame_id: str, boxes: Detections) -> Detections:
+    usable = is_box(boxes.geometry) & np.isfinite(boxes.scores)
+    if not usable.all():
+        log.warning("Frame %s: left out %d detection(s) with no finite size or place.", frame_id, (~usable).sum())
+    return boxes[usable]

@@ -1,0 +1,1 @@
+"""Looking data over: a config that suits it, and what is wrong with it."""

@@ -1,0 +1,67 @@
+"""The classes to detect, and an anchor for each."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcdet.config.model import AnchorConfig
+from pcdet.datasets.custom_format.boxes import class_key
+from pcdet.errors import UserError, suggest
+from pcdet.survey.sampling import ClassSample
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CLASSES = ("Car", "Pedestrian", "Cyclist")
+
+_TYPICAL_SIZES = {
+    ("car", "vehicle", "suv"): (4.2, 1.75, 1.6),
+    ("van",): (5.1, 1.9, 2.2),
+    ("truck", "lorry"): (7.5, 2.5, 3.0),
+    ("bus", "trailer", "tram"): (11.5, 2.9, 3.5),
+    ("pedestrian", "person", "human"): (0.8, 0.65, 1.73),
+    ("cyclist", "rider", "motorcyclist", "bicyclist"): (1.8, 0.7, 1.73),
+    ("bicycle", "bike", "motorcycle", "motorbike", "scooter"): (1.9, 0.7, 1.35),
+    ("cone", "bollard"): (0.4, 0.4, 0.8),
+}
+_UNKNOWN_SIZE = (1.5, 1.5, 1.5)
+_VEHICLE_AREA = 4
+"""Square metres. Enough anchors overlap a box this large for the match to be stricter."""
+
+
+def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[str, ClassSample | None]:
+    """Each class with its labels, if it has any."""
+    if not asked and not found:
+        log.warning("No label names a class, so they are %s. Name others with --classes.", ", ".join(DEFAULT_CLASSES))
+    names = [" ".join(name.split()) for name in asked] or [sample.name for sample in found] or list(DEFAULT_CLASSES)
+    if not all(names) or len(set(map(class_key, names))) < len(names):
+        raise UserError("--classes holds an empty name, or a name twice. Give each class once.")
+    if joined := next((name for name in asked if "," in name), None):
+        raise UserError(f"--classes holds '{joined}'. Part the names with spaces, and quote a name that has one.")
+    by_key = {class_key(sample.name): sample for sample in found}
+    classes = {name: by_key.get(class_key(name)) for name in names}
+    for name, sample in classes.items():
+        if found and sample is None:
+            log.warning("--classes: no label is a '%s'. %s", name, suggest(name, [other.name for other in found]))
+    return classes
+
+
+def propose_anchor(name: str, sample: ClassSample | None, ground: float) -> AnchorConfig:
+    """The median of the class's boxes, or else a size that its name suggests, standing on the ground."""
+    if sample is None:
+        size, bottom = _typical_size(name), ground
+    else:
+        length, width, height = (max(round(float(side), 2), 0.01) for side in np.median(sample.boxes[:, 3:6], axis=0))
+        size, bottom = (length, width, height), float(np.median(sample.boxes[:, 2] - sample.boxes[:, 5] / 2))
+    strict = {"positive_iou": 0.6, "negative_iou": 0.45} if size[0] * size[1] > _VEHICLE_AREA else {}
+    return AnchorConfig(size=size, bottom=round(bottom, 2), **strict)
+
+
+def _typical_size(name: str) -> tuple[float, float, float]:
+    # The last word is the noun in "traffic cone" and the narrowest kind in "vehicle.bus".
+    for word in reversed(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)):
+        if size := next((size for words, size in _TYPICAL_SIZES.items() if word.lower() in words), None):
+            return size
+    log.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
+    return _UNKNOWN_SIZE

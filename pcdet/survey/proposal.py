@@ -1,0 +1,160 @@
+"""A config for a folder of clouds, with the measurements that led to it."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcdet.config.model import AnchorConfig, VoxelConfig
+from pcdet.config.schema import DEFAULT_IOU
+from pcdet.config.yaml_text import format_yaml
+from pcdet.datasets.clouds import SUFFIXES, read_cloud
+from pcdet.datasets.custom import read_validation_ids
+from pcdet.datasets.custom_format.folder import CloudFolder, find_files
+from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.survey.anchors import choose_classes, propose_anchor
+from pcdet.survey.grid import Grid, Hardware, propose_grid
+from pcdet.survey.sampling import ClassSample, infer_bin_columns, sample_classes, sample_sweeps
+from pcdet.survey.splitting import Validation, set_aside
+from pcdet.survey.sweeps import ground_height, intensity_scale, spread
+
+log = logging.getLogger(__name__)
+
+_OPENPCDET_CLOUDS = "points"
+_PASTED_OBJECTS = 8
+_MIN_STEPS = 600
+"""A few frames need more epochs, or the detector has not begun to find anything when its schedule ends."""
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    folder: CloudFolder
+    labelled: int
+    validation: Validation
+    bin_columns: int
+    ground: float
+    intensity_scale: float
+    classes: Mapping[str, ClassSample | None]
+    anchors: Mapping[str, AnchorConfig]
+    grid: Grid
+    filled_voxels: int
+    hardware: Hardware
+
+    def table(self) -> str:
+        counts = (f"{name} ({sample.count if sample else 0} boxes)" for name, sample in self.classes.items())
+        rows = {
+            "Clouds": f"{len(self.folder.names)}, of which {self.labelled} have labels",
+            "Validation": f"{len(self.validation.ids)} frames: {self.validation.method}",
+            "Classes": ", ".join(counts),
+            "Ground height": f"z = {self.ground:.2f} m",
+            "Intensity scale": f"0 to {self.intensity_scale:g}",
+            "Range": f"{list(self.grid.range)}, in voxels of {list(self.grid.voxel)} m",
+            "Model": f"{self.hardware.model}, for {self.hardware.name}",
+        }
+        return "\n".join(f"{name:<17}{value}" for name, value in rows.items())
+
+    def config_text(self, val_ids: Path) -> str:
+        remarks = "".join(f"# {line}\n" for line in ["Written by `pcdet init`.", *self.table().splitlines()])
+        return remarks + format_yaml(self._settings(val_ids))
+
+    def _settings(self, val_ids: Path) -> dict[str, Any]:
+        pool = len(self.folder.names) - len(self.validation.ids)
+        per_round = min(max(pool // 8, 2), 100)
+        first_steps = math.ceil((min(self.labelled, pool) or per_round) / self.hardware.batch_size)
+        room, usual = 1000 * math.ceil(self.filled_voxels * 1.25 / 1000), VoxelConfig()
+        return {
+            "base": [self.hardware.model],
+            "data": {
+                "name": "custom",
+                "root": str(self.folder.root),
+                "cloud_folder": "/".join(self.folder.clouds.relative_to(self.folder.root).parts),
+                "val_ids": str(val_ids),
+                "bin_columns": self.bin_columns,
+                "intensity_scale": self.intensity_scale,
+                "classes": list(self.classes),
+                "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
+                "range": list(self.grid.range),
+            },
+            "augment": {
+                "mirror": self.grid.mirror_axes(),
+                "paste": {"counts": dict.fromkeys(self.classes, _PASTED_OBJECTS), "top_up": True},
+            },
+            "model": {
+                "voxels": {
+                    "size": list(self.grid.voxel),
+                    "max_train": max(usual.max_train, min(room, self.hardware.max_voxels)),
+                    "max_test": max(usual.max_test, room),
+                },
+                "anchors": {name: anchor.model_dump(mode="json") for name, anchor in self.anchors.items()},
+            },
+            "train": {
+                "epochs": min(max(math.ceil(_MIN_STEPS / first_steps), 30), 60),
+                "batch_size": self.hardware.batch_size,
+            },
+            "active": {"initial": per_round, "per_round": per_round, "rounds": 5, "strategy": {"name": "crb"}},
+        }
+
+
+def propose(
+    root: Path, classes: Sequence[str], val_share: float | None, bin_columns: int | None, hardware: Hardware
+) -> Proposal:
+    folder = CloudFolder.scan(root, _cloud_folder(root))
+    bin_columns = bin_columns or infer_bin_columns(folder)
+    sweeps = sample_sweeps(folder, bin_columns)
+    labelled = list(filter(folder.label_files, folder.names))
+    validation = _listed_validation(folder) if val_share is None else None
+    validation = validation or set_aside(folder.names, set(labelled), val_share)
+
+    measured = list(sweeps.values())
+    ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled))
+    anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
+    boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])
+    grid = propose_grid(measured, boxes, list(anchors.values()), hardware)
+    clouds = (read_cloud(folder.cloud(frame_id), bin_columns).points for frame_id in spread(list(sweeps), 10))
+    return Proposal(
+        folder=folder,
+        labelled=len(labelled),
+        validation=validation,
+        bin_columns=bin_columns,
+        ground=ground,
+        intensity_scale=intensity_scale(measured),
+        classes=samples,
+        anchors=anchors,
+        grid=grid,
+        filled_voxels=max(map(grid.filled_voxels, clouds)),
+        hardware=hardware,
+    )
+
+
+def _cloud_folder(root: Path) -> str:
+    """OpenPCDet's layout has its clouds in one folder, and cut-out objects, which are no frames, beside it."""
+    if not (root / _OPENPCDET_CLOUDS).is_dir():
+        return ""
+    known = (f"{_OPENPCDET_CLOUDS}/", "gt_database")
+    alone = (root / "ImageSets").is_dir() or all(path.startswith(known) for path in find_files(root, SUFFIXES))
+    return _OPENPCDET_CLOUDS if alone else ""
+
+
+def _listed_validation(folder: CloudFolder) -> Validation | None:
+    train_list, val_list = (folder.root / "ImageSets" / name for name in ("train.txt", "val.txt"))
+    if folder.clouds == folder.root or not val_list.is_file():
+        return None
+    val = read_validation_ids(val_list, folder)
+    if train_list.is_file():
+        train = set(read_ids(train_list))
+        if val >= folder.names.keys():
+            log.warning("%s lists every cloud, which leaves none to train on. Choosing anew.", val_list)
+            return None
+        if both := sorted(train & val):
+            log.warning("%d frame(s) are in both lists (%s). They are only validated on.", len(both), sample_of(both))
+        if rest := sorted(folder.names.keys() - train - val):
+            log.warning(
+                "%d cloud(s) are in neither train.txt nor val.txt (%s), and join the training split. "
+                "If they are a test set, move them out of %s.",
+                *(len(rest), sample_of(rest), folder.clouds),
+            )
+    return Validation(tuple(frame_id for frame_id in folder.names if frame_id in val), f"those of {val_list}")

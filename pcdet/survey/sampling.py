@@ -1,0 +1,95 @@
+"""Measuring a folder from a bounded sample of its clouds and boxes."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcdet.datasets.clouds import read_cloud
+from pcdet.datasets.clouds.fields import MissingLibrary
+from pcdet.datasets.custom import require_centred
+from pcdet.datasets.custom_format.boxes import class_key, read_boxes
+from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.errors import UserError
+from pcdet.progress import track
+from pcdet.survey.sweeps import Sweep, spread
+
+log = logging.getLogger(__name__)
+
+BIN_COLUMNS = (4, 5)
+
+_CLOUDS, _BOXES_PER_CLASS = 200, 2000
+_MAX_CLASSES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSample:
+    name: str
+    count: int
+    boxes: np.ndarray
+    """(n, 7): a bounded sample."""
+
+
+def infer_bin_columns(folder: CloudFolder) -> int:
+    """From the files' sizes, since a .bin file has no header."""
+    paths = (folder.cloud(frame_id) for frame_id, name in folder.names.items() if name.lower().endswith(".bin"))
+    sizes = np.array([size for path in paths if path.is_file() and (size := path.stat().st_size)], np.int64)
+    if not len(sizes):
+        return BIN_COLUMNS[0]
+    fits = {columns: np.mean(sizes % (4 * columns) == 0) for columns in BIN_COLUMNS}
+    worse, better = sorted(fits, key=fits.__getitem__)
+    if fits[better] == fits[worse] or fits[better] < 0.8:
+        shares = " and ".join(f"{share:.0%} fit {columns}" for columns, share in fits.items())
+        raise UserError(
+            f"The sizes of the .bin files in {folder.clouds} do not tell how many float32 columns a point has: "
+            f"{shares}. Give it with --bin-columns N: 4 for x, y, z and intensity, as in KITTI, or 5 as in nuScenes. "
+            "All .bin files must have the same."
+        )
+    return better
+
+
+def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, Sweep]:
+    """Of clouds that can be read and have points."""
+    sweeps, faults = {}, []
+    for frame_id in track(spread(list(folder.names), _CLOUDS), "Measuring clouds", unit="cloud"):
+        try:
+            points = read_cloud(folder.cloud(frame_id), bin_columns).points
+        except MissingLibrary:
+            raise
+        except UserError as error:
+            faults.append(str(error))
+            continue
+        require_centred(points, folder.cloud(frame_id))
+        if len(points):
+            sweeps[frame_id] = Sweep.of(points)
+    if not sweeps:
+        raise UserError(faults[0] if faults else f"The clouds in {folder.clouds} have no points. Export them again.")
+    if faults:
+        log.warning("%d cloud(s) cannot be read, and would stop a run. The first: %s", len(faults), faults[0])
+    return sweeps
+
+
+def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSample]:
+    """Every class in the label files, the commonest first."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    kept: dict[str, np.ndarray] = {}
+    # Shuffled, so that the first boxes of a class are a fair sample of it.
+    order = np.random.default_rng(0).permutation(len(labelled))
+    for position in track(order, "Reading labels", unit="frame"):
+        path = folder.label_file(labelled[position])
+        boxes = read_boxes(path)
+        for box, name in zip(boxes.geometry, boxes.names, strict=True):
+            key = class_key(name)
+            spellings[key] = min(name, spellings.get(key, name))
+            if key not in kept:
+                kept[key] = np.empty((_BOXES_PER_CLASS, 7), np.float32)
+            if counts[key] < _BOXES_PER_CLASS:
+                kept[key][counts[key]] = box
+            counts[key] += 1
+        if len(counts) > _MAX_CLASSES:
+            raise UserError(f"{path} brings the classes to over {_MAX_CLASSES}. Remove whatever follows a box's class.")
+    ranked = sorted(counts, key=lambda key: (-counts[key], key))
+    return [ClassSample(spellings[key], counts[key], kept[key][: counts[key]]) for key in ranked]

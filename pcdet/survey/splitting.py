@@ -1,0 +1,72 @@
+"""Setting validation frames aside so that few have a neighbour among the training frames."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+DEFAULT_SHARE = 0.2
+MAX_TO_LABEL = 200
+"""Without a share, validation asks annotators for no more frames than this."""
+
+_MAX_BLOCKS, _MIN_BLOCK = 5, 40
+_DRIVE_TRIALS = 200
+
+
+@dataclass(frozen=True)
+class Validation:
+    ids: tuple[str, ...]
+    method: str
+
+
+def set_aside(paths: Mapping[str, str], labelled: Collection[str], share: float | None) -> Validation:
+    """Whole folders if some come near the share, or else blocks. Either holds its share of the labelled frames too.
+
+    `paths` has each frame's path, in the order of recording.
+    """
+    ids = list(paths)
+    wanted = len(ids) * (DEFAULT_SHARE if share is None else share)
+    if share is None:
+        wanted = min(wanted, max(MAX_TO_LABEL, DEFAULT_SHARE * len(labelled)))
+    count = min(max(round(wanted), 1), len(ids) - 1) if wanted else 0
+    if not count:
+        return Validation((), "none are set aside, so nothing is scored")
+    has_labels = np.array([frame_id in labelled for frame_id in ids])
+    drives = [len(list(run)) for _, run in groupby(path.rpartition("/")[0] for path in paths.values())]
+    if (chosen := _whole_drives(np.array(drives), has_labels, count)) is not None:
+        method = "whole folders, each taken to be a drive"
+    else:
+        chosen, method = _blocks(has_labels, count), "contiguous, in the order of the files' names"
+    return Validation(tuple(ids[position] for position in np.flatnonzero(chosen)), method)
+
+
+def _whole_drives(sizes: np.ndarray, has_labels: np.ndarray, count: int) -> np.ndarray | None:
+    # A folder for each frame says nothing about drives.
+    if np.median(sizes) < 2:
+        return None
+    labelled = np.add.reduceat(has_labels.astype(np.int64), np.cumsum(sizes) - sizes)
+    share, total = count / len(has_labels), labelled.sum()
+    rng, best, least = np.random.default_rng(0), None, np.inf
+    for _ in range(_DRIVE_TRIALS):
+        order = rng.permutation(len(sizes))
+        taken = order[: np.abs(np.cumsum(sizes[order]) - count).argmin() + 1]
+        frames, with_labels = sizes[taken].sum(), labelled[taken].sum()
+        starves = frames == len(has_labels) or (total and with_labels > max(0.5, 2 * share) * total)
+        miss = abs(frames / count - 1) + (abs(with_labels / (share * total) - 1) if total else 0)
+        if count / 2 <= frames <= count * 2 and not starves and miss < least:
+            best, least = taken, miss
+    return None if best is None else np.repeat(np.isin(np.arange(len(sizes)), best), sizes)
+
+
+def _blocks(has_labels: np.ndarray, count: int) -> np.ndarray:
+    """One block in each of a few equal stretches, as late in it as its share of the labels allows."""
+    chosen = np.zeros(len(has_labels), bool)
+    blocks = min(max(count // _MIN_BLOCK, 1), _MAX_BLOCKS)
+    stretches = np.array_split(np.arange(len(has_labels)), blocks)
+    for stretch, size in zip(stretches, map(len, np.array_split(np.arange(count), blocks)), strict=True):
+        totals = np.concatenate([[0], np.cumsum(has_labels[stretch])])
+        misses = np.abs(totals[size:] - totals[:-size] - totals[-1] * size / len(stretch))
+        start = len(misses) - 1 - misses[::-1].argmin()
+        chosen[stretch[start : start + size]] = True
+    return chosen
