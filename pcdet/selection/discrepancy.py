@@ -106,7 +106,7 @@ def frame_scores(classes: list[ClassBoxes], picked: np.ndarray) -> np.ndarray:
 def pick_in_instalments(classes: list[ClassBoxes], factors: np.ndarray, count: int, instalments: int) -> Chosen:
     """The frames of highest `frame_scores` times factor, scored afresh for each instalment. NaN factors go last."""
     picked = np.zeros(len(factors), bool)
-    picks = []
+    picks: list[tuple[int, float]] = []
     count = min(count, len(factors))
     for instalment in np.array_split(range(count), min(instalments, count)):
         scores, left = frame_scores(classes, picked) * factors, np.flatnonzero(~picked)

@@ -55,6 +55,8 @@ class Strategy(Section):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "name" in cls.model_fields:
+            raise UserError(f"{cls.__name__}: write name = '...' without an annotation, which would make it an option.")
         if "name" in vars(cls):
             STRATEGIES.add(cls.name, cls)
 

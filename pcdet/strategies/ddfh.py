@@ -75,4 +75,4 @@ class Ddfh(Strategy):
             return rows
         known = labelled.map_detections(describe)
         known.frames[:] = LABELLED
-        return rows._make(map(np.concatenate, zip(known, rows, strict=True)))
+        return type(rows)(*map(np.concatenate, zip(known, rows, strict=True)))

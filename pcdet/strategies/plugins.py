@@ -30,7 +30,7 @@ def load_plugins(plugins: Iterable[str] = ()) -> None:
 
 def _import_file(path: Path) -> None:
     if not path.is_file():
-        raise UserError(f"plugins: there is no file {path}. Give its path from the working directory, or in full.")
+        raise UserError(f"plugins: there is no file {path}. Give its path from the config or the working directory.")
     # The digest keeps apart files of the same name, and keeps a user's `random.py` from hiding Python's.
     name = f"{path.stem}_{derive_seed(str(path)):x}"
     if name in sys.modules:
@@ -53,7 +53,9 @@ def _blaming(source: str) -> Iterator[None]:
         raise
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        place = next((f" ({at.filename}, line {at.lineno})" for at in reversed(frames) if at.name == "<module>"), "")
+        files = [frame.filename for frame in frames if frame.name == "<module>"]
+        lines = [frame.lineno for frame in frames if frame.filename in files[:1]]
+        place = f" ({files[0]}, line {lines[-1]})" if files else ""
         raise UserError(
             f"{source} could not be imported{place}: {type(error).__name__}: {error}. "
             "Put it right, or remove it. A plugin is a path that ends in .py, or an installed module's name."

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet.selection.information import greedy_log_determinant, greedy_trace, posterior_covariance
-from pcdet.selection.submodular import lazy_greedy
+from pcdet.selection.submodular import _Coverage, lazy_greedy
 
 generators = st.integers(0, 1000).map(np.random.default_rng)
 
@@ -18,7 +18,7 @@ def plain_greedy(objective, size, count):
 
 @given(generators)
 def test_lazy_greedy_equals_plain_greedy(rng):
-    features = rng.exponential(size=(25, 12)) * (rng.random((25, 12)) < 0.5)
+    features = rng.exponential(size=(25, 14)) * (rng.random((25, 14)) < 0.5)
     features[[3, 11]], features[20] = 0, features[5]
     picks, gains = lazy_greedy(features, 25)
     assert picks.tolist() == plain_greedy(lambda rows: np.log1p(features[rows].sum(0)).sum(), 25, 25)
@@ -50,3 +50,18 @@ def test_bait_minimises_the_trace(rng):
     picks, gains = greedy_trace(features, posterior_covariance(known, 0.1), fisher, 10)
     assert picks.tolist() == plain_greedy(objective, 15, 10)
     assert gains.sum() == pytest.approx(objective(picks) - objective([]))
+
+
+def test_rows_that_are_much_alike_get_plain_greedys_picks_in_few_tries(monkeypatch):
+    features = np.random.default_rng(0).gamma(8, 1 / 8, size=(3000, 200)).astype(np.float32)
+    features /= features.mean(1, keepdims=True)
+    tried, gain = [], _Coverage.gain
+    monkeypatch.setattr(_Coverage, "gain", lambda self, row: tried.append(row) or gain(self, row))
+    expected, covered = [], np.ones(200)
+    for _ in range(150):
+        gains = np.log1p(features / covered).sum(1)
+        gains[expected] = 0
+        expected.append(gains.argmax())
+        covered += features[expected[-1]]
+    assert lazy_greedy(features, 150).indices.tolist() == expected
+    assert len(tried) < 150 * 3000 / 3

@@ -48,7 +48,7 @@ class StrategyContract:
 
     def test_batch_size_and_pool_order_change_nothing(self, rig: Rig) -> None:
         outlier_id = rig.pool_ids[7]
-        rig = rig.with_clouds({outlier_id: rig.scans.points(outlier_id)[::4] * np.float32([1, -1, 0.5, 20])})
+        rig = rig.with_clouds({outlier_id: rig.scans.points(outlier_id)[::4] * np.array([1, -1, 0.5, 20], "f4")})
         first, second = rig.select(COUNT), _reordered(rig).with_settings(inference_batch_size=5).select(COUNT)
         assert (first.ids, first.stages) == (second.ids, second.stages), "the picks depend on batch size or order"
         _assert_same_scores(first, second)
