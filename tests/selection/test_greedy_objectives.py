@@ -52,16 +52,18 @@ def test_bait_minimises_the_trace(rng):
     assert gains.sum() == pytest.approx(objective(picks) - objective([]))
 
 
-def test_rows_that_are_much_alike_get_plain_greedys_picks_in_few_tries(monkeypatch):
-    features = np.random.default_rng(0).gamma(8, 1 / 8, size=(3000, 200)).astype(np.float32)
-    features /= features.mean(1, keepdims=True)
-    tried, gain = [], _Coverage.gain
-    monkeypatch.setattr(_Coverage, "gain", lambda self, row: tried.append(row) or gain(self, row))
+def test_fresh_bounds_save_tries_among_rows_that_are_much_alike(monkeypatch):
+    features = np.random.default_rng(0).gamma(8, 1 / 8, size=(2000, 200)).astype(np.float32)
     expected, covered = [], np.ones(200)
-    for _ in range(150):
+    for _ in range(100):
         gains = np.log1p(features / covered).sum(1)
         gains[expected] = 0
         expected.append(gains.argmax())
         covered += features[expected[-1]]
-    assert lazy_greedy(features, 150).indices.tolist() == expected
-    assert len(tried) < 150 * 3000 / 3
+    tried, gain = [], _Coverage.gain
+    monkeypatch.setattr(_Coverage, "gain", lambda self, row: tried.append(row) or gain(self, row))
+    assert lazy_greedy(features, 100).indices.tolist() == expected
+    with_bounds = len(tried)
+    monkeypatch.setattr(_Coverage, "gain_bounds", lambda self: np.inf)
+    assert lazy_greedy(features, 100).indices.tolist() == expected
+    assert with_bounds < (len(tried) - with_bounds) / 10
