@@ -9,7 +9,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pcdet.active.records import Record
+from pcdet.active.records import Version
 from pcdet.active.rounds import Round
 from pcdet.config.loading import differences, dump_config
 from pcdet.config.schema import Config
@@ -23,14 +23,22 @@ FORMAT_VERSION = 1
 Command = Literal["train", "train-active"]
 
 _MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
-_FREE_SETTINGS = ("device", "workers", "inference_batch_size", "plugins", "data.root", "model.sparse.backend")
+_FREE_SETTINGS = (
+    "device",
+    "workers",
+    "inference_batch_size",
+    "plugins",
+    "data.root",
+    "data.val_ids",
+    "data.waymo.cache",
+    "model.sparse.backend",
+    "active.tool",
+    "active.prelabel_score",
+)
 """These may change when a run is resumed."""
 
+_OPEN_POOL = "open to new clouds, and labelled by people"
 _ELSEWHERE = "Choose another --output"
-
-
-class Version(Record):
-    format_version: int
 
 
 class Manifest(Version):
@@ -42,10 +50,11 @@ class Manifest(Version):
 @contextmanager
 def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> Iterator[None]:
     """Hold `folder`, which must be empty or hold this same run, against other processes."""
+    asks_people = command == "train-active" and dataset.labelled_by_people
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         command=command,
-        train_ids=_fingerprint(dataset.ids("train")),
+        train_ids=_OPEN_POOL if asks_people else _fingerprint(dataset.ids("train")),
         val_ids=_fingerprint(dataset.ids("val")),
     )
     with _locked(folder):
@@ -62,6 +71,22 @@ def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> I
                 (folder / _CONFIG).unlink()
                 (folder / _MANIFEST).unlink()
             raise
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
+def read_people_run(folder: Path) -> Config:
+    """The settings of a run that takes labels from people. It may be in use."""
+    if not is_run(folder):
+        raise UserError(f"{folder} is not a pcdet run. Give the --output of `pcdet train-active`, then the export.")
+    if _read_manifest(folder).train_ids != _OPEN_POOL:
+        raise UserError(
+            f"{folder} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
+            "has set up, with data.labelled_by_people on."
+        )
+    return _read_config(folder / _CONFIG)
 
 
 @contextmanager
@@ -82,15 +107,21 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
+def _read_manifest(folder: Path) -> Manifest:
     if (version := Version.read(folder / _MANIFEST).format_version) != FORMAT_VERSION:
         raise UserError(f"{folder} is a run of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
-    began = Manifest.read(folder / _MANIFEST)
+    return Manifest.read(folder / _MANIFEST)
+
+
+def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
+    began = _read_manifest(folder)
     if began.command != manifest.command:
         raise UserError(f"{folder} holds a run of `pcdet {began.command}`. {_ELSEWHERE}.")
     changes = []
+    # The first labels may show that the classes or anchors were wrong, and until training starts nothing rests on them.
+    is_open = began.train_ids == _OPEN_POOL and not Round(folder, 0).has_weights()
     # Only a run that was stopped between its first two writes may lack its settings.
-    if _contents(folder) != {_MANIFEST}:
+    if not is_open and _contents(folder) != {_MANIFEST}:
         free = _free_settings(folder, manifest.command, config)
         changes += [line for line in differences(_read_config(folder / _CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
@@ -105,7 +136,8 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
 def _free_settings(folder: Path, command: Command, config: Config) -> tuple[str, ...]:
     if command == "train":
         return (*_FREE_SETTINGS, "active.")
-    drops_a_round = Round(folder, config.active.rounds + 1).purchase.exists()
+    beyond = Round(folder, config.active.rounds + 1)
+    drops_a_round = beyond.purchase.exists() or beyond.request.exists()
     return _FREE_SETTINGS if drops_a_round else (*_FREE_SETTINGS, "active.rounds")
 
 

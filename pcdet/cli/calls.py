@@ -4,11 +4,13 @@ The config is loaded before the command is touched, so that a mistake in it cost
 """
 
 import json
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pcdet
+from pcdet.errors import UserError
 
 if TYPE_CHECKING:
     from pcdet.config.schema import Config
@@ -36,7 +38,8 @@ def test(flags: Namespace) -> str:
 
 def evaluate(flags: Namespace) -> str:
     output = flags.output or OUTPUT / _name(flags.predictions) / flags.command
-    return _summary(pcdet.evaluate(flags.labels, flags.predictions, flags.split, output).table(), output)
+    scores = pcdet.evaluate(flags.labels, flags.predictions, flags.split, output, flags.official, _iou(flags.iou))
+    return _summary(scores.table(), output)
 
 
 def select(flags: Namespace) -> str:
@@ -46,10 +49,43 @@ def select(flags: Namespace) -> str:
     return _summary(f"Selected {len(selection.ids)} frames with {config.active.strategy.name}.", output)
 
 
+def init(flags: Namespace) -> str:
+    output = flags.output or OUTPUT / flags.folder.resolve().name
+    options = flags.classes, flags.val_share, flags.bin_columns, flags.device, flags.force
+    table, config = pcdet.init(flags.folder, output, *options).table(), output / "config.yaml"
+    return f"{table}\n\nWrote {config}. Next: pcdet check --cfg {shlex.quote(str(config))}"
+
+
+def check(flags: Namespace) -> None:
+    config = _config(flags)
+    inspection = pcdet.check(config)
+    print(inspection.table(), flush=True)
+    if stops := inspection.stops:
+        raise UserError(f"{len(stops)} finding(s) would stop a run. The first: {stops[0].text}")
+
+
+def predict(flags: Namespace) -> str:
+    config = _config(flags)
+    output = _output(flags, config)
+    detections = pcdet.predict(config, flags.ckpt, output, flags.clouds)
+    return _summary(f"Found {sum(map(len, detections.values()))} boxes in {len(detections)} clouds.", output)
+
+
+def show(flags: Namespace) -> str:
+    config = _config(flags)
+    files = pcdet.show(config, _output(flags, config), flags.frames, flags.ckpt, flags.predictions, flags.min_score)
+    return "\n".join(map(str, files))
+
+
+def import_labels(flags: Namespace) -> str:
+    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore")}
+    consents = {name: getattr(flags, name) for name in ("accept_unchanged", "accept_empty", "overrule")}
+    return pcdet.import_labels(flags.folder, flags.export, rename=dict(flags.rename), **options, **consents).table()
+
+
 def simulate(flags: Namespace) -> str:
-    output = flags.output or OUTPUT / f"simulated_seed{flags.seed}"
-    size = {"frames": flags.frames} if flags.frames else {}
-    return f"Simulated scans are in {pcdet.simulate(output, seed=flags.seed, **size)}"
+    output = flags.output or OUTPUT / f"simulated{'_waymo' if flags.format == 'waymo' else ''}_seed{flags.seed}"
+    return f"Simulated scans are in {pcdet.simulate(output, flags.frames, flags.seed, flags.format)}"
 
 
 def benchmark(flags: Namespace) -> None:
@@ -67,6 +103,17 @@ def _config(flags: Namespace, strategy: str | None = None) -> "Config":
         f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in given.items() if value is not None
     ]
     return pcdet.load_config(flags.cfg, [*flags.set, *quoted])
+
+
+def _iou(words: list[str] | None) -> float | dict[str, float] | None:
+    if words is None:
+        return None
+    try:
+        if len(words) == 1 and "=" not in words[0]:
+            return float(words[0])
+        return {name: float(value) for name, value in (word.rsplit("=", 1) for word in words)}
+    except ValueError:
+        raise UserError("--iou takes one number for all classes, or pairs such as Car=0.7 Cyclist=0.5.") from None
 
 
 def _output(flags: Namespace, config: "Config", variant: str = "") -> Path:

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from pcdet.cli import calls
@@ -26,9 +27,17 @@ def build_parser() -> ArgumentParser:
     test.add_argument("--ckpt", type=_path, required=True, metavar="FILE", help="a checkpoint, ours or OpenPCDet's")
 
     evaluate = add("evaluate", calls.evaluate, "Score saved predictions.")
-    evaluate.add_argument("--labels", type=_path, required=True, metavar="PATH", help="a folder of KITTI labels")
-    evaluate.add_argument("--predictions", type=_path, required=True, metavar="PATH", help="a folder of KITTI results")
+    evaluate.add_argument("--labels", type=_path, required=True, metavar="PATH", help="a folder or a Waymo .bin")
+    evaluate.add_argument("--predictions", type=_path, required=True, metavar="PATH", help="of the same kind")
     evaluate.add_argument("--split", type=_path, metavar="IDS_FILE", help="frames to score (default: all predicted)")
+    evaluate.add_argument("--official", type=_path, metavar="ENV", help="score with Waymo's package, installed there")
+    evaluate.add_argument(
+        "--iou",
+        nargs="+",
+        action="extend",
+        metavar="[CLASS=]X",
+        help="the overlap a plain-text match needs (default: 0.5)",
+    )
     _output(evaluate)
 
     select = _experiment(add("select", calls.select, "Choose frames to label from the training split."))
@@ -37,7 +46,36 @@ def build_parser() -> ArgumentParser:
     select.add_argument("--count", type=_at_least(1), metavar="N", help="frames to choose (default: active.per_round)")
     select.add_argument("--labelled", type=_path, metavar="IDS_FILE", help="frames that are labelled already")
 
-    simulate = add("simulate", calls.simulate, "Make simulated scans and labels in KITTI's layout.")
+    init = add("init", calls.init, "Write a config for a folder of your own clouds.")
+    init.add_argument("folder", type=_path, metavar="DIR", help="the clouds, with or without labels; never written to")
+    init.add_argument("--classes", nargs="+", action="extend", default=[], metavar="NAME", help="default: the labels'")
+    init.add_argument("--val-share", type=float, metavar="X", help="of the frames, to validate on (default: up to 0.2)")
+    init.add_argument("--bin-columns", type=_at_least(3), metavar="N", help="float32 values per point in .bin files")
+    init.add_argument("--device", default="auto", help="what the model should suit: auto, cpu or cuda")
+    init.add_argument("--force", action="store_true", help="replace an earlier config and its validation frames")
+    _output(init)
+
+    check = add("check", calls.check, "Look a data set over before training.")
+    _config(check, required=True)
+    _data(check)
+    check.set_defaults(seed=None, device=None)
+
+    predict = _experiment(add("predict", calls.predict, "Save a detector's boxes for clouds without labels."))
+    predict.add_argument(
+        "clouds", nargs="*", type=_path, metavar="PATH", help="files or folders (default: the unlabelled)"
+    )
+    predict.add_argument("--ckpt", type=_path, required=True, metavar="FILE", help="a checkpoint, ours or OpenPCDet's")
+
+    show = _experiment(add("show", calls.show, "Draw frames with their labels and detections, as PNG and HTML."))
+    show.add_argument("frames", nargs="*", metavar="FRAME_ID", help="default: the first validation frame")
+    show.add_argument("--ckpt", type=_path, metavar="FILE", help="draw this detector's boxes")
+    show.add_argument("--predictions", type=_path, metavar="DIR", help="draw those that test or predict saved")
+    show.add_argument("--min-score", type=float, default=0.3, metavar="X", help="of a box to draw (default: 0.3)")
+
+    _returns(add("import", calls.import_labels, "Take annotators' labels into a run."))
+
+    simulate = add("simulate", calls.simulate, "Make simulated scans and labels.")
+    simulate.add_argument("--format", choices=("kitti", "waymo"), default="kitti", help="default: kitti")
     simulate.add_argument("--frames", type=_at_least(1), metavar="N", help="how many, both splits together")
     simulate.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     _output(simulate)
@@ -51,6 +89,27 @@ def build_parser() -> ArgumentParser:
 
     _config(add("list", calls.list_names, "Name the strategies, detectors, data sets and configs."), required=False)
     return parser
+
+
+def _returns(command: ArgumentParser) -> None:
+    command.add_argument("folder", type=_path, metavar="RUN", help="the --output of train-active")
+    command.add_argument("export", type=_path, nargs="?", metavar="PATH", help="a tool's folder or zip, or another run")
+    listed = partial(command.add_argument, nargs="+", action="extend", default=[])
+    listed("--only", metavar="ID", help="take just these frames of the export")
+    listed("--skip", metavar="ID", help="give these frames up for good; needs no PATH")
+    listed("--rename", type=_renaming, metavar="OLD=NEW", help="count a class that the run lacks as one that it has")
+    listed("--ignore", metavar="CLASS", help="keep the boxes of a class that the run lacks, but do not learn them")
+    switch = partial(command.add_argument, action="store_true")
+    switch("--accept-unchanged", help="people have checked the pre-labels that came back unchanged")
+    switch("--accept-empty", help="people have checked the frames that CVAT or labelCloud lists without boxes")
+    switch("--overrule", help="take skipped frames, outdated labels, and untouched frames over labelled ones")
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not old or not new:
+        raise ArgumentTypeError(f"'{text}' should be OLD=NEW, as in Van=Car")
+    return old, new
 
 
 def _config(command: ArgumentParser, required: bool) -> None:
@@ -77,11 +136,15 @@ def _overrides(command: ArgumentParser) -> None:
 
 def _experiment(command: ArgumentParser) -> ArgumentParser:
     _config(command, required=True)
-    command.add_argument("--data", type=_path, metavar="DIR", help="the data set's folder (sets data.root)")
+    _data(command)
     command.add_argument("--seed", type=_at_least(0), metavar="N", help="default: the config's")
     command.add_argument("--device", help=_DEVICE)
     _output(command)
     return command
+
+
+def _data(command: ArgumentParser) -> None:
+    command.add_argument("--data", type=_path, metavar="DIR", help="the data set's folder (sets data.root)")
 
 
 def _output(command: ArgumentParser) -> None:

@@ -1,20 +1,44 @@
 """Score saved predictions, with no model and no torch."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+from pcdet.errors import UserError
 from pcdet.evaluation.kitti.folders import score_folders
+from pcdet.evaluation.plain.folders import holds_plain_labels, score_plain_folders
 from pcdet.evaluation.scores import Scores
 
 
 def evaluate(
-    labels: Path | str, predictions: Path | str, split: Path | str | None = None, output: Path | str | None = None
+    labels: Path | str,
+    predictions: Path | str,
+    split: Path | str | None = None,
+    output: Path | str | None = None,
+    official: Path | str | None = None,
+    iou: float | Mapping[str, float] | None = None,
 ) -> Scores:
-    """KITTI's official AP for a folder of result files. With `output`, it is saved there as metrics.json.
+    """The data set's official AP. With `output`, it is saved there as metrics.json.
 
-    `labels` is a folder of label files, or a KITTI root. The frames scored are those that the file `split` lists,
-    or else those that have a result file.
+    For KITTI, `labels` is a root or a folder of label files, and `predictions` a folder of result files. The frames
+    scored are those that the file `split` lists, or else those that have a result file.
+
+    For Waymo, both are .bin files. `official` is an environment with Waymo's own package, which then does the scoring.
+
+    Folders of plain-text boxes get plain AP, at the overlap `iou`: one for all classes, or one for each that it names.
     """
-    scores = score_folders(Path(labels), Path(predictions), None if split is None else Path(split))
+    paths = Path(labels), Path(predictions), None if split is None else Path(split)
+    plain = holds_plain_labels(paths[0])
+    if iou is not None and not plain:
+        raise UserError("--iou is for labels in plain text. Leave it out: a benchmark has thresholds of its own.")
+    if any(path.suffix.lower() == ".bin" for path in paths[:2]):
+        # Imported here, since scoring KITTI takes less time than importing numba.
+        from pcdet.evaluation.waymo.files import score_files
+
+        scores = score_files(*paths, None if official is None else Path(official))
+    elif official is not None:
+        raise UserError("--official is for Waymo's .bin files. Leave it out for folders.")
+    else:
+        scores = score_plain_folders(*paths, iou) if plain else score_folders(*paths)
     if output is not None:
         scores.write(Path(output))
     return scores

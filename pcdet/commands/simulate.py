@@ -2,14 +2,21 @@
 
 from pathlib import Path
 
-from pcdet.datasets.simulator import DEFAULT_FRAMES
+from pcdet.datasets.simulator import DEFAULT_FRAMES, DEFAULT_WAYMO_FRAMES
+from pcdet.datasets.simulator.segments import write_segments
 from pcdet.datasets.simulator.writing import write_dataset
+from pcdet.errors import UserError, suggest
+
+_FORMATS = {"kitti": (write_dataset, DEFAULT_FRAMES), "waymo": (write_segments, DEFAULT_WAYMO_FRAMES)}
 
 
-def simulate(output: Path | str, frames: int = DEFAULT_FRAMES, seed: int = 0) -> Path:
-    """Ray-cast street scenes into the folder `output` in KITTI's layout, a quarter of them for validation.
+def simulate(output: Path | str, frames: int | None = None, seed: int = 0, format: str = "kitti") -> Path:
+    """Ray-cast street scenes into the folder `output` as KITTI's or Waymo's files, a quarter of them for validation.
 
     The folder must be new or empty, or hold this very simulation already.
     """
-    write_dataset(Path(output), frames, seed)
+    if format not in _FORMATS:
+        raise UserError(f"Cannot simulate the format '{format}'. {suggest(format, _FORMATS)}")
+    write, default_frames = _FORMATS[format]
+    write(Path(output), default_frames if frames is None else frames, seed)
     return Path(output)

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
-    """Write `predictions/ID.txt` and `metrics.json` for a checkpoint, ours or OpenPCDet's."""
+    """Write `predictions/`, in the data set's format, and `metrics.json` for a checkpoint, ours or OpenPCDet's."""
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
     ids, predictions = set(dataset.ids("val")), output / "predictions"
     detector = load_detector(config, Path(checkpoint), runtime)

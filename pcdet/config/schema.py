@@ -126,6 +126,8 @@ class TrainConfig(Section):
     """Decoupled, as in AdamW."""
     max_gradient_norm: PositiveFloat = 10
     """Longer gradients are scaled down to this."""
+    pretrained: Path | None = None
+    """A checkpoint, ours or OpenPCDet's, that every training starts from. Its classes may be others."""
 
 
 class StrategyConfig(Section):
@@ -143,7 +145,7 @@ class StrategyConfig(Section):
 
 class ActiveConfig(Section):
     initial: PositiveInt = 100
-    """Frames drawn at random for round 0."""
+    """Frames for round 0: drawn at random, or where people label, spread out. Labels that exist take their place."""
     initial_epochs: PositiveInt | None = None
     """Epochs of round 0, where they differ from `train.epochs`."""
     per_round: PositiveInt = 100
@@ -152,6 +154,10 @@ class ActiveConfig(Section):
     """Selection rounds after round 0."""
     box_budget: PositiveInt | None = None
     """Stop once this many boxes have been queried."""
+    tool: Literal["text", "cvat", "sustechpoints", "labelcloud"] = "text"
+    """Where people label: the format of each round's package."""
+    prelabel_score: Share | None = 0.3
+    """Detections with this score go into a package as pre-labels. `null` sends none."""
     memory_cap_gib: PositiveFloat = 1
     """For the pool's embeddings or gradients in a selection. Past it, they are reduced by random projection."""
     strategy: StrategyConfig = StrategyConfig()

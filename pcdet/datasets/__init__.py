@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from pcdet.config.schema import DataConfig
     from pcdet.datasets.base import Dataset
 
-DATASETS: "Registry[Dataset]" = Registry("data set", __name__, ["kitti", "simulated"])
+DATASETS: "Registry[Dataset]" = Registry("data set", __name__, ["kitti", "custom", "simulated", "waymo"])
 
 
 def open_dataset(config: "DataConfig") -> "Dataset":

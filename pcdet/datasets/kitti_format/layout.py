@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pcdet.datasets.simulator import MARKER
+
 
 @dataclass(frozen=True)
 class FrameFolder:
@@ -32,7 +34,7 @@ class Layout:
         self.labels = FrameFolder(root / "training/label_2", ".txt")
         self.images = FrameFolder(root / "training/image_2", ".png")
         self.planes = FrameFolder(root / "training/planes", ".txt")
-        self.simulation_marker = root / "SIMULATED.txt"
+        self.simulation_marker = root / MARKER
 
     def split(self, name: str) -> Path:
         return self.root / "ImageSets" / f"{name}.txt"

@@ -16,6 +16,8 @@ _GROUND_REFLECTANCE = 0.25
 class Sweep:
     points: np.ndarray
     """(n, 4) float32."""
+    echoed: np.ndarray
+    """(beams, azimuths) bool: the rays that the points came from."""
     returns: np.ndarray
     """(things,): the points on each thing."""
     hidden: np.ndarray
@@ -52,6 +54,7 @@ class Lidar:
         targeted = np.array([np.count_nonzero(mask) for mask in aimed])
         return Sweep(
             points=np.column_stack([positions, reflectance.clip(0, 1)]).astype(np.float32),
+            echoed=kept,
             returns=per_thing(struck[kept]),
             hidden=1 - per_thing(struck) / np.maximum(targeted, 1),
         )

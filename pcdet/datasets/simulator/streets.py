@@ -56,6 +56,22 @@ def random_street(rng: np.random.Generator) -> Scene:
     return Scene(ground, tuple(kinds), placed)
 
 
+def random_crossing(rng: np.random.Generator) -> Scene:
+    """A street in each of four directions, out to 70 m, on level ground at z = 0 and with cars of Waymo's size."""
+    kinds, boxes = [], np.empty((0, 7))
+    for turn in np.arange(4) * np.pi / 2:
+        street = random_street(rng)
+        own = street.boxes.copy()
+        place = (own[:, 0] + 1j * own[:, 1]) * rng.uniform(1.2, 2) * np.exp(1j * turn)
+        own[np.equal(street.kinds, "Car"), 3:6] *= (1.2, 1.28, 1.11)
+        own[:, 0], own[:, 1], own[:, 2] = place.real, place.imag, own[:, 5] / 2
+        own[:, 6] = (own[:, 6] + turn + np.pi) % (2 * np.pi) - np.pi
+        free = ~pairwise_bev_iou(own, boxes).any(axis=1)
+        kinds += [street.kinds[thing] for thing in np.flatnonzero(free)]
+        boxes = np.concatenate([boxes, own[free]])
+    return Scene(np.zeros(3), tuple(kinds), boxes)
+
+
 def _buildings(direction: float, rng: np.random.Generator) -> list[np.ndarray]:
     cos, sin = np.cos(direction), np.sin(direction)
     boxes = []

@@ -23,8 +23,10 @@ def translate_config(path: Path, layer: Layer) -> Layer:
     model = translate_model(file["MODEL"], classes)
     data = file["DATA_CONFIG"]
     file.expect(HOOK=None)
+    data_settings = translate_data(data, tools)
+    file["MODEL"]["POST_PROCESSING"].expect(EVAL_METRIC=data_settings["name"])
     settings = {
-        "data": translate_data(data, tools) | {"classes": file["CLASS_NAMES"]},
+        "data": data_settings | {"classes": file["CLASS_NAMES"]},
         "augment": translate_augmentation(data, classes),
         "model": model | {"voxels": translate_voxels(data)},
         "train": translate_optimization(file.get("OPTIMIZATION", {})),

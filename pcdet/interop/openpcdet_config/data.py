@@ -9,13 +9,14 @@ from pcdet.interop.openpcdet_config.reading import Entry
 
 log = logging.getLogger(__name__)
 
+_DATASETS = {"KittiDataset": "kitti", "WaymoDataset": "waymo"}
 _SHARED_MEMORY = ("USE_SHARED_MEMORY", "SHARED_MEMORY_FILE_LIMIT")
 # A flip "along x" keeps x.
 _MIRRORED = {"x": "y", "y": "x"}
 
 
 def translate_data(data: Entry, tools: Path) -> dict[str, Any]:
-    data["DATASET"].among("KittiDataset")
+    name = _DATASETS[data["DATASET"].among(*_DATASETS)]
     data.expect(SHIFT_COOR=None)
     data.ignore("INFO_PATH", "GET_ITEM_LIST", *_SHARED_MEMORY)
     encoding = data["POINT_FEATURE_ENCODING"]
@@ -24,11 +25,22 @@ def translate_data(data: Entry, tools: Path) -> dict[str, Any]:
     used = encoding["used_feature_list"]
     used.among(*(stored[:length] for length in range(3, len(stored) + 1)))
     return {
-        "name": "kitti",
+        "name": name,
         "root": os.path.normpath(tools / str(data["DATA_PATH"].value)),
         "point_columns": used.giving(len(used.value)),
-        **data.pick(range="POINT_CLOUD_RANGE", camera_view_only="FOV_POINTS_ONLY"),
+        "range": data["POINT_CLOUD_RANGE"],
+        **({"waymo": _waymo(data)} if name == "waymo" else data.pick(camera_view_only="FOV_POINTS_ONLY")),
         **data["DATA_SPLIT"].pick(train_split="train", val_split="test"),
+    }
+
+
+def _waymo(data: Entry) -> dict[str, Any]:
+    data.expect(FILTER_EMPTY_BOXES_FOR_TRAIN=True, INFO_WITH_FAKELIDAR=False, TRAIN_WITH_SPEED=False)
+    data.expect(SEQUENCE_CONFIG=None, POINTS_TANH_DIM=None, USE_PREDBOX=False)
+    return {
+        **data["SAMPLED_INTERVAL"].pick(train_interval="train", val_interval="test"),
+        "processed_folder": data["PROCESSED_DATA_TAG"],
+        "keep_no_label_zones": data.get("DISABLE_NLZ_FLAG_ON_POINTS", False),
     }
 
 
@@ -40,7 +52,9 @@ def translate_voxels(data: Entry) -> dict[str, Any]:
         raise processor.error(f"lacks the step {missing[0]}, which pcdet always takes. Add it.")
     crop, shuffle, voxels = (steps[name] for name in names)
     crop.expect(REMOVE_OUTSIDE_BOXES=True, USE_CENTER_TO_FILTER=True, min_num_corners=1)
-    shuffle["SHUFFLE_ENABLED"].expect(train=True, test=False)
+    shuffle["SHUFFLE_ENABLED"].expect(train=True)
+    if (in_testing := shuffle["SHUFFLE_ENABLED"].get("test", False)).among(False, True):
+        log.info("%s", in_testing.error("is not followed: points keep their order in testing, so that results repeat."))
     voxels.expect(DOUBLE_FLIP=False)
     return {
         **voxels.pick(size="VOXEL_SIZE", max_points="MAX_POINTS_PER_VOXEL"),

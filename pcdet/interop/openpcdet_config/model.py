@@ -30,7 +30,7 @@ def translate_model(model: Entry, classes: list[str]) -> dict[str, Any]:
         raise backbone.error("has no blocks. Add one.")
     stride = round(SPARSE_STRIDE * blocks[0]["stride"].positive() / blocks[0]["up_stride"].positive())
     post = model["POST_PROCESSING"]
-    post.expect(OUTPUT_RAW_SCORE=False, EVAL_METRIC="kitti")
+    post.expect(OUTPUT_RAW_SCORE=False)
     post.ignore("RECALL_THRESH_LIST")
     post["NMS_CONFIG"].expect(SCORE_TYPE="iou", SCORE_BY_CLASS=None)
     settings = {

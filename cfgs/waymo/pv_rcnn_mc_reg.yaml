@@ -1,0 +1,7 @@
+# MC-reg with PV-RCNN on Waymo.
+base:
+  - waymo/pv_rcnn
+  - protocols/waymo
+active:
+  strategy:
+    name: mc_reg

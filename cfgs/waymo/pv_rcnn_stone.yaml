@@ -1,0 +1,8 @@
+# STONE with PV-RCNN on Waymo.
+base:
+  - waymo/pv_rcnn
+  - protocols/waymo
+active:
+  strategy:
+    name: stone
+    candidates: 2000

@@ -1,0 +1,7 @@
+# MC-MI with SECOND-IoU on Waymo.
+base:
+  - waymo/second_iou
+  - protocols/waymo
+active:
+  strategy:
+    name: mc_mi

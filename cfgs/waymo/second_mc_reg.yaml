@@ -1,0 +1,7 @@
+# MC-reg with SECOND-IoU on Waymo.
+base:
+  - waymo/second_iou
+  - protocols/waymo
+active:
+  strategy:
+    name: mc_reg

@@ -1,0 +1,8 @@
+# STONE with SECOND-IoU on Waymo.
+base:
+  - waymo/second_iou
+  - protocols/waymo
+active:
+  strategy:
+    name: stone
+    candidates: 2000

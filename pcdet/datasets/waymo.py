@@ -1,0 +1,120 @@
+"""The Waymo Open Dataset. A frame's id is its segment's context name and its number, as in `..._6100_000_042`."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from pcdet.config.schema import DataConfig
+from pcdet.datasets.base import Dataset, Scans, Split
+from pcdet.datasets.ids import sample_of
+from pcdet.datasets.simulator import MARKER
+from pcdet.datasets.waymo_format.cache import CachedSegment
+from pcdet.datasets.waymo_format.catalogue import Catalogue
+from pcdet.datasets.waymo_format.objects import TYPES, is_finite
+from pcdet.datasets.waymo_format.packing import FEATURES
+from pcdet.datasets.waymo_format.preparing import default_cache, fill, prepare
+from pcdet.errors import UserError, suggest
+from pcdet.structures.boxes import OTHER_CLASS, Labels
+
+log = logging.getLogger(__name__)
+
+
+class Shelf:
+    """A catalogue's segments, each opened in the cache when it is first wanted."""
+
+    def __init__(self, catalogue: Catalogue, cache: Path) -> None:
+        self._catalogue, self._cache = catalogue, cache
+        self._open: dict[str, CachedSegment] = {}
+
+    def segment(self, name: str) -> CachedSegment:
+        if name not in self._open:
+            self._open[name] = CachedSegment(self._catalogue.segments[name], self._cache)
+        return self._open[name]
+
+    def frame(self, frame_id: str) -> tuple[CachedSegment, int]:
+        """Any frame of any segment, decoded now if it has not been."""
+        name, _, number = frame_id.rpartition("_")
+        if name in self._catalogue.segments and number.isdecimal():
+            segment = self.segment(name)
+            if not segment.index.numbers:
+                fill({segment: ()}, "Listing frames")
+            if int(number) in segment.index.numbers:
+                if segment.index.lacks([int(number)]):
+                    fill({segment: [int(number)]}, "Preparing")
+                return segment, int(number)
+        raise UserError(f"{self._catalogue.root} has no frame '{frame_id}'. An id is a context name, _ and a number.")
+
+
+class WaymoScans(Scans):
+    def __init__(self, shelf: Shelf, config: DataConfig) -> None:
+        self._shelf, self._config = shelf, config
+
+    def points(self, frame_id: str) -> np.ndarray:
+        segment, number = self._shelf.frame(frame_id)
+        points, in_zone = segment.points(number)
+        if not self._config.waymo.keep_no_label_zones:
+            points = points.compress(~in_zone, axis=0)
+        return np.ascontiguousarray(points[:, : self._config.point_columns])
+
+
+class Waymo(Dataset):
+    """A split is decoded when its ids are first asked for, so `test` needs no training segments."""
+
+    name = "waymo"
+
+    def __init__(self, config: DataConfig) -> None:
+        super().__init__(config)
+        if config.point_columns > FEATURES:
+            raise UserError(f"data.point_columns is {config.point_columns}, but Waymo's points have {FEATURES} values.")
+        self.class_names = tuple(map(_waymo_name, config.classes))
+        self._catalogue = Catalogue(config)
+        _check_apart(self._catalogue, config)
+        self.shelf = Shelf(self._catalogue, config.waymo.cache or default_cache())
+        self.scans = WaymoScans(self.shelf, config)
+        self.simulated = (config.root / MARKER).exists()
+        if self.simulated:
+            log.info("%s holds simulated data.", config.root)
+
+    def ids(self, split: Split) -> list[str]:
+        name, interval = {
+            "train": (self.config.train_split, self.config.waymo.train_interval),
+            "val": (self.config.val_split, self.config.waymo.val_interval),
+        }[split]
+        wanted = prepare([self.shelf.segment(source.name) for source in self._catalogue.members(name)], interval)
+        prefixes = {segment: segment.source.name for segment in wanted}
+        return [f"{prefixes[segment]}_{number:03d}" for segment, numbers in wanted.items() for number in numbers]
+
+    def labels(self, frame_id: str) -> Labels:
+        """A box with no points in it is no target, as in Waymo's metric."""
+        objects = self.objects(frame_id)
+        positions = {TYPES[name]: position for position, name in enumerate(self.class_names)}
+        classes = np.array([positions.get(kind, OTHER_CLASS) for kind in objects["type"].tolist()], np.int64)
+        classes[objects["points"] == 0] = OTHER_CLASS
+        return Labels(objects["box"].astype(np.float32), classes, pastable=np.ones(len(objects), bool))
+
+    def objects(self, frame_id: str) -> np.ndarray:
+        """A frame's labels as Waymo gives them, in `LABEL` rows."""
+        segment, number = self.shelf.frame(frame_id)
+        objects = segment.labels(number)
+        sound = is_finite(objects) & (objects["box"][:, 3:6] > 0).all(axis=1)
+        if not sound.all():
+            text = "%s, frame %d: left out %d label(s) with no size, or with a value that is NaN, infinite or huge."
+            log.warning(text, segment.source.path, number, (~sound).sum())
+        return objects[sound]
+
+
+def _waymo_name(given: str) -> str:
+    if given.capitalize() not in TYPES:
+        raise UserError(f"data.classes: Waymo has no class '{given}'. {suggest(given, TYPES)}")
+    return given.capitalize()
+
+
+def _check_apart(catalogue: Catalogue, config: DataConfig) -> None:
+    if config.train_split == config.val_split:
+        log.warning("Training and validation both use '%s', so the scores will flatter.", config.val_split)
+    elif both := sorted(set(catalogue.names(config.train_split)) & set(catalogue.names(config.val_split))):
+        raise UserError(
+            f"{len(both)} segment(s) of {config.root} are in both '{config.train_split}' and '{config.val_split}' "
+            f"({sample_of(both)}). Remove them from one, or give data.train_split and data.val_split the same name."
+        )

@@ -1,0 +1,81 @@
+"""What the three layouts have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from pcdet.errors import UserError
+
+_DECORATED = re.compile(
+    r"^(?:individual_files_)?(?:(?P<folder>training|validation|testing)_)?(?:segment-)?"
+    r"(?P<name>.+?)(?:_with_camera_labels)?(?:\.tfrecord|\.parquet)?$"
+)
+
+
+def segment_name(file_name: str) -> str:
+    """The context name, without what downloads and OpenPCDet put around it."""
+    return _DECORATED.sub(r"\g<name>", file_name)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    number: int
+    context: str
+    timestamp: int | None
+    """In microseconds. The CRB toolbox's folders have none."""
+    points: np.ndarray | None
+    """As `range_images.COLUMNS` says; None where they are read in place."""
+    labels: np.ndarray | None
+    """`LABEL` rows; None if the segment comes without."""
+
+
+@dataclass(frozen=True)
+class Segment(ABC):
+    path: Path
+    """The file that lists its frames."""
+
+    layout: ClassVar[str]
+
+    @property
+    def name(self) -> str:
+        return segment_name(self.path.stem)
+
+    @property
+    def folder(self) -> str:
+        """Which of Waymo's splits its place or its name puts it in, if any."""
+        return _DECORATED.sub(r"\g<folder>", self.path.stem) or self.home.name
+
+    @property
+    @abstractmethod
+    def home(self) -> Path:
+        """The folder that it was found in."""
+
+    def files(self) -> list[Path]:
+        """All that its cache is made from."""
+        return [self.path]
+
+    @abstractmethod
+    def numbers(self) -> list[int]:
+        """Of all its frames, found without decoding any."""
+
+    @abstractmethod
+    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
+        """Some of them, one at a time."""
+
+
+@contextmanager
+def blaming(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Readers say what is wrong with a ValueError, and this says where."""
+    try:
+        yield
+    except (ValueError, OSError, *errors) as error:
+        cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")[:300]
+        raise UserError(
+            f"Cannot read {path}: {cause}. Fetch the segment again, or leave it out of the split."
+        ) from None

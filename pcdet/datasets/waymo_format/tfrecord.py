@@ -1,0 +1,78 @@
+"""v1 segments: one file, with a `Frame` message in each record."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcdet.datasets.waymo_format.messages import BOX_FIELDS, parse
+from pcdet.datasets.waymo_format.objects import LABEL, UNCOUNTED, table
+from pcdet.datasets.waymo_format.range_images import TOP, Laser, RangeImage, to_points, transform
+from pcdet.datasets.waymo_format.records import read_record, record_starts
+from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
+
+MAX_MATRIX_BYTES = 64 << 20
+MAX_LASERS = 16
+
+
+class TfRecordSegment(Segment):
+    layout = "tfrecord"
+
+    @property
+    def home(self) -> Path:
+        return self.path.parent
+
+    def numbers(self) -> list[int]:
+        with blaming(self.path), self.path.open("rb") as file:
+            return list(range(len(record_starts(file))))
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:
+        with blaming(self.path, zlib.error), self.path.open("rb") as file:
+            starts = record_starts(file)
+            for number in numbers:
+                frame = parse("Frame", read_record(file, starts[number]))
+                if not 0 < len(frame.lasers) <= MAX_LASERS:
+                    raise ValueError(f"frame {number} has {len(frame.lasers)} lasers, where Perception data has 5")
+                points = to_points(_images(frame), transform(frame.pose.values))
+                yield Frame(number, frame.context.name.decode(), frame.timestamp, points, _labels(frame, number))
+
+
+def _images(frame: Any) -> Iterator[RangeImage]:
+    calibrations = {calibration.name: calibration for calibration in frame.context.calibrations}
+    for scan in sorted(frame.lasers, key=attrgetter("name")):
+        if scan.name not in calibrations:
+            raise ValueError(f"laser {scan.name} has no calibration")
+        known = calibrations[scan.name]
+        laser = Laser(scan.name, transform(known.extrinsic.values), known.inclinations, known.lowest, known.highest)
+        poses = _matrix(scan.first.pixel_poses) if scan.name == TOP else None
+        for pixels in map(_matrix, (scan.first.image, scan.second.image)):
+            if pixels is not None:
+                yield RangeImage(laser, pixels, poses)
+
+
+def _matrix(compressed: bytes) -> np.ndarray | None:
+    if not compressed:
+        return None
+    inflater = zlib.decompressobj()
+    data = inflater.decompress(compressed, MAX_MATRIX_BYTES)
+    if not inflater.eof:
+        raise ValueError(f"a range image is cut off, or over the limit of {MAX_MATRIX_BYTES >> 20} MiB")
+    matrix = parse("Matrix", data)
+    return np.frombuffer(matrix.data, "<f4").reshape(tuple(matrix.shape.dims))
+
+
+def _labels(frame: Any, number: int) -> np.ndarray:
+    labels, box_of = frame.labels, attrgetter(*BOX_FIELDS)
+    counted = any(label.HasField("points") for label in labels)
+    return table(
+        LABEL,
+        len(labels),
+        frame=number,
+        type=[label.type for label in labels],
+        box=[box_of(label.box) for label in labels],
+        points=[label.points for label in labels] if counted else UNCOUNTED,
+        difficulty=[label.difficulty for label in labels],
+    )

@@ -1,0 +1,1 @@
+"""Waymo's AP and APH."""
