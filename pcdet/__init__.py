@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pcdet.commands.benchmark import benchmark
+    from pcdet.commands.check import check
     from pcdet.commands.configs import load_config
     from pcdet.commands.evaluate import evaluate
+    from pcdet.commands.import_labels import import_labels
     from pcdet.commands.init import init
     from pcdet.commands.listing import list_names
+    from pcdet.commands.predict import predict
     from pcdet.commands.select import select
+    from pcdet.commands.show import show
     from pcdet.commands.simulate import simulate
     from pcdet.commands.test import test
     from pcdet.commands.train import train
@@ -25,11 +29,15 @@ else:
 
 __all__ = [
     "benchmark",
+    "check",
     "evaluate",
+    "import_labels",
     "init",
     "list_names",
     "load_config",
+    "predict",
     "select",
+    "show",
     "simulate",
     "test",
     "train",

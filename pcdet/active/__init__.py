@@ -1,1 +1,1 @@
-"""The active-learning loop, its oracle and its run folder."""
+"""The active-learning loop, its two oracles and its run folder."""

@@ -1,30 +1,23 @@
 """The active-learning loop. It skips every stage that the run folder shows to be done, which is how it resumes."""
 
+import itertools
 import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from pcdet.active.oracle import Oracle
-from pcdet.active.rounds import Outcome, Purchase, Round
+from pcdet.active.oracle import Labelled, Oracle
+from pcdet.active.rounds import Outcome, Round
 from pcdet.active.summarising import summarise
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.samples import require_learnable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import CHECKPOINT, train_detector
-from pcdet.errors import UserError
 from pcdet.reports.publishing import publish
 from pcdet.reports.summary import RunSummary
-from pcdet.seeding import derive_seed
-from pcdet.strategies.record import Selection
 from pcdet.strategies.selecting import select_frames
-from pcdet.structures.boxes import Labels
 
 logger = logging.getLogger(__name__)
 
@@ -38,67 +31,45 @@ class Loop:
     folder: Path
 
     def run(self) -> RunSummary:
-        active = self.config.active
-        pool = sorted(self.dataset.ids("train"))
-        labelled: dict[str, Labels] = {}
-        boxes_left = active.box_budget or math.inf
+        """Until the budget is spent, or the oracle must be waited for."""
+        labelled: Labelled = {}
+        summary = self._summarise(rounds=0)
 
-        for index in range(active.rounds + 1):
+        for index in itertools.count():
             this = Round(self.folder, index)
-            if this.purchase.exists():
-                labelled |= self._recall(this)
-            elif index == 0:
-                labelled |= self._buy_initial(this, pool)
-            else:
-                labelled |= self._buy_selected(this, pool, labelled, boxes_left)
+            if not self.oracle.has_order(this) and not self._order(this, labelled, summary):
+                break
+            if (delivered := self.oracle.deliver(this, labelled)) is None:
+                break
+            labelled = delivered
 
             if not this.outcome.exists():
                 self._train(this, labelled)
+            if not this.is_scored_on(self.oracle.validation_digest):
                 self._evaluate(this)
-            summary = summarise(this, self.config, self.dataset)
+            summary = self._summarise(rounds=index + 1)
             if not this.shifted(1).outcome.exists():
                 publish(summary, self.folder)
             logger.info("%s", summary.latest_line())
+        return replace(summary, waiting=self.oracle.waiting())
 
-            pool = [frame_id for frame_id in pool if frame_id not in labelled]
-            boxes_left = (active.box_budget or math.inf) - summary.queried_boxes(summary.last)
-            if not pool or boxes_left <= 0:
-                break
-        return summary
-
-    def _buy_initial(self, this: Round, pool: list[str]) -> dict[str, Labels]:
-        order = np.random.default_rng(derive_seed(self.config.seed, "initial")).permutation(len(pool))
-        sold = self.oracle.sell(pool[position] for position in order[: self.config.active.initial])
-        require_learnable(sold, self.config.data, more_frames=len(sold) < len(pool))
-        self._record(this, Selection.of(list(sold)), sold)
-        return sold
-
-    def _buy_selected(
-        self, this: Round, pool: list[str], labelled: Mapping[str, Labels], boxes_left: float
-    ) -> dict[str, Labels]:
-        count = min(self.config.active.per_round, len(pool))
+    def _order(self, this: Round, labelled: Labelled, so_far: RunSummary) -> bool:
+        """Choose a round's frames and ask for their labels. False if there is to be no such round."""
+        if this.index == 0:
+            self.oracle.order_first(this, self.config)
+            return True
+        active, pool = self.config.active, self.oracle.pool(labelled)
+        boxes_left = (active.box_budget or math.inf) - so_far.queried_boxes(so_far.last)
+        if this.index > active.rounds or boxes_left <= 0 or not pool:
+            return self.oracle.order_leftovers(this, labelled)
+        count = min(active.per_round, len(pool))
         with this.timing("select"):
             detector = load_detector(self.config, this.shifted(-1).folder / CHECKPOINT, self.runtime)
             selection = select_frames(self.config, detector, self.dataset.scans, pool, labelled, count, this.index)
-        sold = self.oracle.sell(selection.ids, boxes_left)
-        self._record(this, selection.first(len(sold)), sold)
-        return sold
+        self.oracle.order(this, selection, labelled, detector, boxes_left)
+        return True
 
-    def _record(self, this: Round, selection: Selection, sold: Mapping[str, Labels]) -> None:
-        selection.write(this.folder)
-        Purchase.of(sold, len(self.config.data.classes)).write(this.purchase)
-
-    def _recall(self, this: Round) -> dict[str, Labels]:
-        purchase = Purchase.read(this.purchase)
-        sold = self.oracle.sell(purchase.ids)
-        if Purchase.of(sold, len(self.config.data.classes)) != purchase:
-            raise UserError(
-                f"The labels of the frames in {this.folder / 'selection.csv'} have changed since they were bought. "
-                f"Restore them under {self.config.data.root} to resume, or choose another --output."
-            )
-        return sold
-
-    def _train(self, this: Round, labelled: Mapping[str, Labels]) -> None:
+    def _train(self, this: Round, labelled: Labelled) -> None:
         config = self.config
         if this.index == 0 and (epochs := config.active.initial_epochs):
             config = config.model_copy(update={"train": config.train.model_copy(update={"epochs": epochs})})
@@ -109,6 +80,10 @@ class Loop:
     def _evaluate(self, this: Round) -> None:
         with this.timing("evaluate"):
             detector = load_detector(self.config, this.folder / CHECKPOINT, self.runtime)
-            scores = validate(detector, self.dataset, self.config, self.runtime)
+            scores = validate(detector, self.oracle.validation, self.config, self.runtime)
         scores.write(this.folder)
-        Outcome(mean_ap=scores.mean_ap, class_ap=scores.class_ap, notes=scores.notes).write(this.outcome)
+        Outcome.of(scores, self.oracle.validation_digest).write(this.outcome)
+
+    def _summarise(self, rounds: int) -> RunSummary:
+        frames = len(self.dataset.ids("train")), len(self.oracle.validation.ids("val"))
+        return summarise(self.folder, rounds, self.config, *frames, self.dataset.simulated)

@@ -21,3 +21,9 @@ class Record(BaseModel):
 
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json(indent=1) + "\n")
+
+
+class Version(Record):
+    """All that must be read of a file before its format is known."""
+
+    format_version: int

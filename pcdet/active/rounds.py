@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,15 @@ from typing import Literal, Self
 import numpy as np
 
 from pcdet.active.records import Record
+from pcdet.evaluation.scores import Scores
 from pcdet.structures.boxes import Labels
 
 
 class Purchase(Record):
-    """The frames that a round added."""
+    """The frames that a round added, and the totals that it trains on."""
 
     ids: tuple[str, ...]
+    frames: int
     boxes: tuple[int, ...]
     """Per class."""
     frames_with: tuple[int, ...]
@@ -25,26 +27,39 @@ class Purchase(Record):
     label_digest: str
 
     @classmethod
-    def of(cls, sold: Mapping[str, Labels], class_count: int) -> Self:
-        counts = np.array([labels.class_counts(class_count) for labels in sold.values()])
-        digest = hashlib.blake2b(digest_size=8)
-        for labels in sold.values():
-            # In centimetres, since another machine may round the last bits differently.
-            digest.update(np.column_stack([labels.classes, np.rint(100 * labels.geometry)]).astype("<i8").tobytes())
+    def of(cls, added: Iterable[str], labelled: Mapping[str, Labels], class_count: int) -> Self:
+        counts = np.array([labels.class_counts(class_count) for labels in labelled.values()])
         return cls(
-            ids=tuple(sold),
+            ids=tuple(added),
+            frames=len(labelled),
             boxes=counts.sum(axis=0).tolist(),
             frames_with=(counts > 0).sum(axis=0).tolist(),
-            label_digest=digest.hexdigest(),
+            label_digest=digest_of(labelled),
         )
+
+
+def digest_of(labelled: Mapping[str, Labels]) -> str:
+    digest = hashlib.blake2b(digest_size=8)
+    for frame_id, labels in sorted(labelled.items()):
+        digest.update(f"{frame_id}\0{len(labels)}\0".encode())
+        # In centimetres, since another machine may round the last bits differently.
+        digest.update(np.column_stack([labels.classes, np.rint(100 * labels.geometry)]).astype("<i8").tobytes())
+    return digest.hexdigest()
 
 
 class Outcome(Record):
     """A round's headline AP, in percent."""
 
-    mean_ap: float
+    mean_ap: float | None
+    """None if there was nothing to score."""
     class_ap: dict[str, float]
     notes: tuple[str, ...]
+    validation_digest: str
+
+    @classmethod
+    def of(cls, scores: Scores, validation_digest: str) -> Self:
+        mean_ap = scores.mean_ap if scores.class_ap else None
+        return cls(mean_ap=mean_ap, class_ap=scores.class_ap, notes=scores.notes, validation_digest=validation_digest)
 
 
 class Seconds(Record):
@@ -69,6 +84,21 @@ class Round:
     @property
     def outcome(self) -> Path:
         return self.folder / "outcome.json"
+
+    @property
+    def request(self) -> Path:
+        return self.folder / "request.json"
+
+    @property
+    def training_set(self) -> Path:
+        return self.folder / "training_set.json"
+
+    def has_weights(self) -> bool:
+        """Its training has finished an epoch."""
+        return any(self.folder.glob("*.pth"))
+
+    def is_scored_on(self, validation_digest: str) -> bool:
+        return self.outcome.exists() and Outcome.read(self.outcome).validation_digest == validation_digest
 
     def shifted(self, rounds: int) -> "Round":
         return Round(self.run, self.index + rounds)

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pcdet.active.records import Version
 from pcdet.active.rounds import Round
 from pcdet.config.loading import differences, dump_config
-from pcdet.config.schema import Config
+from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import read_layer
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
@@ -118,11 +118,9 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
     if began.command != manifest.command:
         raise UserError(f"{folder} holds a run of `pcdet {began.command}`. {_ELSEWHERE}.")
     changes = []
-    # The first labels may show that the classes or anchors were wrong, and until training starts nothing rests on them.
-    is_open = began.train_ids == _OPEN_POOL and not Round(folder, 0).has_weights()
     # Only a run that was stopped between its first two writes may lack its settings.
-    if not is_open and _contents(folder) != {_MANIFEST}:
-        free = _free_settings(folder, manifest.command, config)
+    if _contents(folder) != {_MANIFEST}:
+        free = _free_settings(folder, began, config)
         changes += [line for line in differences(_read_config(folder / _CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
         changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
@@ -133,9 +131,13 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
         raise UserError(f"{folder} holds a run with other settings:{listed}\n{_ELSEWHERE}, or restore them to resume.")
 
 
-def _free_settings(folder: Path, command: Command, config: Config) -> tuple[str, ...]:
-    if command == "train":
+def _free_settings(folder: Path, began: Manifest, config: Config) -> tuple[str, ...]:
+    if began.command == "train":
         return (*_FREE_SETTINGS, "active.")
+    if began.train_ids == _OPEN_POOL and not Round(folder, 0).has_weights():
+        # The first labels may show the classes or anchors to be wrong. Only the choice of frames is made so far.
+        later = (f"active.{name}" for name in ActiveConfig.model_fields if name != "initial")
+        return (*(name for name in Config.model_fields if name not in ("seed", "active")), *later)
     beyond = Round(folder, config.active.rounds + 1)
     drops_a_round = beyond.purchase.exists() or beyond.request.exists()
     return _FREE_SETTINGS if drops_a_round else (*_FREE_SETTINGS, "active.rounds")

@@ -1,36 +1,22 @@
-"""From a run's records to its running totals."""
+"""From a run's records to its summary."""
 
-import numpy as np
+from pathlib import Path
 
 from pcdet.active.rounds import Outcome, Purchase, Round
 from pcdet.config.schema import Config
-from pcdet.datasets.base import Dataset
 from pcdet.reports.summary import RoundSummary, RunSummary
 
 
-def summarise(last: Round, config: Config, dataset: Dataset) -> RunSummary:
-    """The finished rounds up to `last`."""
-    purchases, rounds = [], []
-    for index in range(last.index + 1):
-        this = Round(last.run, index)
-        purchases.append(Purchase.read(this.purchase))
-        outcome = Outcome.read(this.outcome)
-        rounds.append(
-            RoundSummary(
-                index,
-                frames=sum(len(purchase.ids) for purchase in purchases),
-                class_boxes=tuple(np.sum([purchase.boxes for purchase in purchases], axis=0).tolist()),
-                class_frames=tuple(np.sum([purchase.frames_with for purchase in purchases], axis=0).tolist()),
-                mean_ap=outcome.mean_ap,
-                class_ap=outcome.class_ap,
-                seconds=this.seconds().model_dump(),
-            )
-        )
-    return RunSummary(
-        config,
-        tuple(rounds),
-        train_frames=len(dataset.ids("train")),
-        val_frames=len(dataset.ids("val")),
-        simulated=dataset.simulated,
-        ap_notes=outcome.notes,
-    )
+def summarise(
+    run: Path, rounds: int, config: Config, train_frames: int, val_frames: int, simulated: bool
+) -> RunSummary:
+    """The first `rounds` rounds, which are finished."""
+    finished = [Round(run, index) for index in range(rounds)]
+    notes = Outcome.read(finished[-1].outcome).notes if finished else ()
+    return RunSummary(config, tuple(map(_summarise_round, finished)), train_frames, val_frames, simulated, notes)
+
+
+def _summarise_round(this: Round) -> RoundSummary:
+    purchase, outcome = Purchase.read(this.purchase), Outcome.read(this.outcome)
+    counts = purchase.frames, purchase.boxes, purchase.frames_with
+    return RoundSummary(this.index, *counts, outcome.mean_ap, outcome.class_ap, this.seconds().model_dump())

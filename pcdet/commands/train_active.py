@@ -5,9 +5,12 @@ from pathlib import Path
 
 from pcdet.active.loop import Loop
 from pcdet.active.oracle import Oracle
+from pcdet.active.people import People
+from pcdet.active.rounds import Round
 from pcdet.active.run_folder import claim
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
+from pcdet.engine.pretrained import starting_detector
 from pcdet.engine.runtime import Runtime
 from pcdet.reports.summary import RunSummary
 
@@ -15,8 +18,14 @@ logger = logging.getLogger(__name__)
 
 
 def train_active(config: Config, output: Path | str) -> RunSummary:
-    """Train, evaluate, select and label, round after round. Called again, it resumes."""
+    """Train, evaluate, select and label, round after round. Called again, it resumes.
+
+    Where people label, it returns once it must wait for them. The summary's `waiting` says for what.
+    """
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
     with claim(output, "train-active", config, dataset):
         logger.info("Running %s with %s on %s, in %s.", config.model.name, config.active.strategy.name, runtime, output)
-        return Loop(config, dataset, Oracle(dataset), runtime, output).run()
+        if config.train.pretrained and not Round(output, 0).folder.exists():
+            starting_detector(config)  # A misfit should show before any label is paid for.
+        oracle = People(dataset, config, runtime, output) if dataset.labelled_by_people else Oracle(dataset)
+        return Loop(config, dataset, oracle, runtime, output).run()

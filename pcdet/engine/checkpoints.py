@@ -96,23 +96,34 @@ def restore_weights(detector: Detector, contents: Mapping[str, Any], config: Con
     try:
         if "pcdet_format" in contents:
             _require_same_detector(contents, config)
-            weights = _tensors(contents.get("weights"))
+            weights = checked_tensors(contents.get("weights"))
         else:
-            weights = translate_weights(_tensors(contents["model_state"]), expected=expected, config=detector.config)
+            weights = translate_weights(
+                checked_tensors(contents["model_state"]), expected=expected, config=detector.config
+            )
         for name in sorted(expected.keys() | weights.keys()):
             found, wanted = (tuple(each[name].shape) if name in each else "absent" for each in (weights, expected))
             if found != wanted:
                 raise UserError(f"'{name}' is {found} here, but {wanted} in the model. Use the config that trained it.")
-            if not weights[name].isfinite().all():
-                raise UserError(f"'{name}' is not finite. The file is damaged, or its training diverged.")
+        require_finite(weights)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     detector.load_state_dict(weights)
 
 
-def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
+def require_finite(weights: Mapping[str, Tensor]) -> None:
+    for name in sorted(weights):
+        if not weights[name].isfinite().all():
+            raise UserError(f"'{name}' is not finite. The file is damaged, or its training diverged.")
+
+
+def require_known_format(contents: Mapping[str, Any]) -> None:
     if not isinstance(version := contents["pcdet_format"], int) or version != FORMAT_VERSION:
         raise UserError(f"its format is {version!r:.20}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+
+
+def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
+    require_known_format(contents)
     try:
         model = ModelConfig.model_validate(contents.get("model"))
         data = type(config.data).model_validate(dict(config.data) | {"classes": contents.get("classes")})
@@ -124,7 +135,7 @@ def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
         raise UserError(f"it was trained with other settings:{listed}\nUse the config.yaml of the run that wrote it.")
 
 
-def _tensors(state: object) -> dict[str, Tensor]:
+def checked_tensors(state: object) -> dict[str, Tensor]:
     if not isinstance(state, dict) or not all(
         isinstance(name, str) and isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta
         for name, value in state.items()

@@ -1,4 +1,4 @@
-"""Training a fresh detector on labelled frames."""
+"""Training a new detector on labelled frames."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,11 +15,11 @@ from pcdet.datasets.samples import TrainingSamples
 from pcdet.engine.checkpoints import snapshot, write_checkpoint
 from pcdet.engine.loading import load_batches
 from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
+from pcdet.engine.pretrained import starting_detector
 from pcdet.engine.resuming import EpochSaver
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step, one_cycle, plan_epoch
 from pcdet.errors import UserError
-from pcdet.models.detectors import build_detector
 from pcdet.models.detectors.base import Detector
 from pcdet.progress import track
 from pcdet.reports.events import EventLog
@@ -38,7 +38,7 @@ MAX_STATISTICS_BATCHES = 50
 def train_detector(
     config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int = 0
 ) -> Path:
-    """Train from untrained weights, or go on from what `folder` holds. Returns the finished checkpoint's path."""
+    """Train from the start, or go on from what `folder` holds. Returns the finished checkpoint's path."""
     checkpoint, last_epoch = folder / CHECKPOINT, folder / LAST_EPOCH
     if not checkpoint.exists():
         try:
@@ -58,7 +58,7 @@ def _train(
     config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int
 ) -> Detector:
     epochs = config.train.epochs
-    detector = build_detector(config).place(runtime.device, runtime.dtype).train()
+    detector = starting_detector(config).place(runtime.device, runtime.dtype).train()
     optimiser = Optimiser(detector, config.train)
     saver = EpochSaver(folder / LAST_EPOCH, detector, optimiser)
     if logs := saver.restore(config):

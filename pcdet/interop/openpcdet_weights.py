@@ -84,22 +84,33 @@ def _our_layout(ours: str, tensor: Tensor, sparse_axes: tuple[int, ...], config:
     return tensor
 
 
+def translate_fitting(
+    state: Mapping[str, Tensor], expected: Mapping[str, Tensor], config: ModelConfig
+) -> dict[str, Tensor]:
+    """Those tensors of `expected` that an OpenPCDet `model_state` has in a shape that fits."""
+    sparse_axes, translated = _sparse_axes(state), {}
+    for ours, wanted in expected.items():
+        if isinstance(tensor := state.get(their_name(ours, config)), Tensor):
+            tensor = _our_layout(ours, tensor, sparse_axes, config)
+            if tensor.squeeze().shape == wanted.squeeze().shape:
+                translated[ours] = tensor.reshape(wanted.shape)
+    return translated
+
+
 def translate_weights(
     state: Mapping[str, Tensor], expected: Mapping[str, Tensor], config: ModelConfig
 ) -> dict[str, Tensor]:
     """A state dictionary like `expected`, filled from an OpenPCDet `model_state`."""
     remedy = "Use the config that the checkpoint was trained with."
     names = {ours: their_name(ours, config) for ours in expected}
-    sparse_axes, translated = _sparse_axes(state), {}
+    translated = translate_fitting(state, expected, config)
     for ours, theirs in names.items():
         if not isinstance(state.get(theirs), Tensor):
             raise UserError(f"The tensor {theirs} is missing. {remedy}")
-        tensor, wanted = _our_layout(ours, state[theirs], sparse_axes, config), expected[ours]
-        if tensor.squeeze().shape != wanted.squeeze().shape:
+        if ours not in translated:
             raise UserError(
                 f"The tensor {theirs} has the shape {list(state[theirs].shape)}, which does not fit. {remedy}"
             )
-        translated[ours] = tensor.reshape(wanted.shape)
     if extra := sorted(name for name in state.keys() - names.values() if not _IGNORED.fullmatch(name)):
         raise UserError(
             f"The tensor {extra[0]} and {len(extra) - 1} more have no place in this {config.name}. {remedy}"

@@ -21,23 +21,25 @@ def publish(summary: RunSummary, folder: Path) -> None:
     write_text(folder / "report.html", render_page(summary))
     with closing(EventLog(folder / "tensorboard", history=())) as events:
         for index, row in enumerate(rows):
-            events.add(index, {f"rounds/{name}": value for name, value in row.items() if name != "round"})
+            figures = {name: value for name, value in row.items() if name != "round" and value is not None}
+            events.add(index, {f"rounds/{name}": value for name, value in figures.items()})
 
 
 def render_page(summary: RunSummary) -> str:
     """One page that needs no other file and no network."""
     templates = Environment(loader=PackageLoader("pcdet", "reports"), autoescape=True, undefined=StrictUndefined)
     page = templates.get_template("report.html.jinja")
-    return page.render(run=summary, curves=learning_curves(summary), settings=dump_config(summary.config))
+    curves = learning_curves(summary) if summary.last.class_ap else None
+    return page.render(run=summary, curves=curves, settings=dump_config(summary.config))
 
 
-def _figures(summary: RunSummary, one: RoundSummary) -> dict[str, float]:
+def _figures(summary: RunSummary, one: RoundSummary) -> dict[str, float | None]:
     classes = summary.config.data.classes
     return {
         "round": one.index,
         "frames": one.frames,
         "boxes": one.boxes,
-        "map": round(one.mean_ap, 4),
+        "map": None if one.mean_ap is None else round(one.mean_ap, 4),
         "queried_frames": summary.queried_frames(one),
         "queried_boxes": summary.queried_boxes(one),
         "overshoot": summary.overshoot(one),
@@ -47,7 +49,7 @@ def _figures(summary: RunSummary, one: RoundSummary) -> dict[str, float]:
     }
 
 
-def _as_csv(rows: list[dict[str, float]]) -> str:
+def _as_csv(rows: list[dict[str, float | None]]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, rows[0], lineterminator="\n")
     writer.writeheader()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pcdet.config.schema import Config
 from pcdet.reports.tables import Table, duration, share
+from pcdet.reports.waiting import Waiting
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class RoundSummary:
     class_boxes: tuple[int, ...]
     class_frames: tuple[int, ...]
     """The frames that hold each class."""
-    mean_ap: float
+    mean_ap: float | None
+    """None if there was nothing to score."""
     class_ap: Mapping[str, float]
     """Only of the classes that the data set's metric scores."""
     seconds: Mapping[str, float]
@@ -38,6 +40,8 @@ class RunSummary:
     simulated: bool
     ap_notes: tuple[str, ...] = ()
     """What the metric says of its own figures."""
+    waiting: Waiting | None = None
+    """The frames that people have yet to label. If round 0 waits for them, there are no rounds."""
 
     @property
     def last(self) -> RoundSummary:
@@ -58,12 +62,16 @@ class RunSummary:
 
     def latest_line(self) -> str:
         last = self.last
-        return f"Round {last.index}: {last.frames:,} frames, {last.boxes:,} boxes, mAP {last.mean_ap:.2f}."
+        score = "not scored" if last.mean_ap is None else f"mAP {last.mean_ap:.2f}"
+        return f"Round {last.index}: {last.frames:,} frames, {last.boxes:,} boxes, {score}."
 
     def table(self) -> str:
-        """The rounds, the labels and the budget, as text."""
+        """The rounds, the labels, the budget and what to do next, as text."""
+        next_steps = [str(self.waiting)] if self.waiting else []
+        if not self.rounds:
+            return "".join(next_steps)
         notes = [*self.budget_notes(), *(f"Note: {note}" for note in self.ap_notes)]
-        return "\n\n".join([str(self.rounds_table()), str(self.labels_table()), "\n".join(notes)])
+        return "\n\n".join([str(self.rounds_table()), str(self.labels_table()), "\n".join(notes), *next_steps])
 
     def rounds_table(self) -> Table:
         scored = list(self.last.class_ap)
@@ -72,7 +80,7 @@ class RunSummary:
         for one in self.rounds:
             counts = [one.index, one.frames, one.boxes, self.queried_frames(one), self.queried_boxes(one)]
             aps = [*(one.class_ap[name] for name in scored), one.mean_ap]
-            rows.append([*(f"{count:,}" for count in counts), *(f"{ap:.2f}" for ap in aps)])
+            rows.append([*(f"{count:,}" for count in counts), *("-" if ap is None else f"{ap:.2f}" for ap in aps)])
         return Table("Rounds", header, rows)
 
     def labels_table(self) -> Table:

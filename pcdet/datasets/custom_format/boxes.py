@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Self
 
 import numpy as np
@@ -67,8 +67,12 @@ def read_boxes(path: Path, *, scored: bool = False, strict: bool = False) -> Nam
     """Labels, or predictions if `scored`. A box of no size or place is left out with a warning, unless `strict`."""
     if path.is_file() and path.stat().st_size > _MAX_BYTES:
         raise UserError(f"{path} is larger than a file of boxes may be ({_MAX_BYTES:,} bytes). Is it the right file?")
+    return parse_boxes(read_text(path), path, scored=scored, strict=strict)
+
+
+def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
     rows, names, scores = [], [], []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         words, place = line.split(), f"{path}, line {number}"
         if not words or words[0].startswith("#"):
             continue
