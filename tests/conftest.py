@@ -9,6 +9,7 @@ from hypothesis import settings
 
 pytest_plugins = [
     "tests.fixtures.data",
+    "tests.fixtures.waymo",
     "tests.fixtures.devices",
 ]
 

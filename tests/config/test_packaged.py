@@ -24,3 +24,13 @@ def test_every_other_experiment_loads_the_detector_in_its_name():
 
 def test_the_manual_lists_todays_keys():
     assert config_reference.PAGE.read_text(encoding="utf-8") == config_reference.current_page(), "run `make docs`"
+
+
+@pytest.mark.parametrize("strategy", BUILT_IN)
+@pytest.mark.parametrize(("prefix", "model"), [("pv_rcnn", "pv_rcnn"), ("second", "second_iou")])
+def test_every_strategy_has_the_papers_waymo_protocol(strategy, prefix, model):
+    config = load_config(f"waymo/{prefix}_{strategy}")
+    assert (config.data.name, config.model.name, config.active.strategy.name) == ("waymo", model, strategy)
+    assert (config.active.initial, config.active.per_round, config.active.rounds) == (400, 400, 5)
+    assert (config.data.waymo.train_interval, config.data.waymo.val_interval) == (10, 10)
+    assert (config.train.epochs, config.train.weight_decay, config.model.proposals.keep) == (40, 0.001, 128)

@@ -160,3 +160,22 @@ def test_stray_keys_and_classes_are_logged(edited, caplog):
 def test_what_we_lack_is_refused_by_its_own_name(edited, key, value):
     with pytest.raises(UserError, match=rf"theirs\.yaml, line \d+.*{key}"):
         load_config(edited({key: value}))
+
+
+def test_waymos_keys_are_translated(edited, caplog):
+    waymo = {
+        "DATA_CONFIG.DATASET": "WaymoDataset",
+        "DATA_CONFIG.FOV_POINTS_ONLY": None,
+        "DATA_CONFIG.PROCESSED_DATA_TAG": "mine",
+        "DATA_CONFIG.SAMPLED_INTERVAL": {"train": 10, "test": 3},
+        "DATA_CONFIG.FILTER_EMPTY_BOXES_FOR_TRAIN": True,
+        "DATA_CONFIG.DATA_PROCESSOR.1.SHUFFLE_ENABLED.test": True,
+    }
+    with pytest.raises(UserError, match="EVAL_METRIC is 'kitti'"):
+        load_config(edited(waymo))
+    with caplog.at_level("INFO"):
+        data = load_config(edited(waymo | {"MODEL.POST_PROCESSING.EVAL_METRIC": "waymo"})).data
+    assert (data.name, data.waymo.train_interval, data.waymo.val_interval) == ("waymo", 10, 3)
+    assert (data.waymo.processed_folder, data.waymo.keep_no_label_zones) == ("mine", False)
+    assert "SHUFFLE_ENABLED.test is not followed" in caplog.text
+    assert "ignoring" not in caplog.text
