@@ -28,6 +28,8 @@ class OffCentre(UserError):
 
 class CustomScans(Scans):
     def __init__(self, folder: CloudFolder, config: DataConfig) -> None:
+        if config.point_columns > COLUMNS:
+            raise UserError(f"data.point_columns is {config.point_columns}. Use 4, or 3 to leave out the intensity.")
         self._folder, self._config = folder, config
         self._reported: set[str] = set()
 
@@ -55,8 +57,6 @@ class Custom(Dataset):
 
     def __init__(self, config: DataConfig) -> None:
         super().__init__(config)
-        if config.point_columns > COLUMNS:
-            raise UserError(f"data.point_columns is {config.point_columns}. Use 4, or 3 to leave out the intensity.")
         self.labelled_by_people = config.labelled_by_people
         self.folder = CloudFolder.scan(config.root, config.cloud_folder)
         self.scans = CustomScans(self.folder, config)

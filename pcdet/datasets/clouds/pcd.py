@@ -100,7 +100,7 @@ def _point_count(entries: dict[str, list[str]]) -> int:
 
 
 def _decode_ascii(file: BinaryIO, header: _Header) -> np.ndarray:
-    lines = list(islice(filter(bytes.strip, file), header.points + 1))
+    lines = list(islice((line for line in file if line.strip(b" \t\r\n\0")), header.points + 1))
     if len(lines) != header.points:
         found = "more" if len(lines) > header.points else f"{len(lines):,}"
         raise ValueError(f"its header promises {header.points:,} points, but {found} lines follow")

@@ -3,8 +3,10 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Self
 
@@ -35,6 +37,19 @@ class CloudFolder:
             raise UserError(f"{clouds} holds no cloud, nor do its subfolders. The formats are {', '.join(SUFFIXES)}.")
         return cls(root, clouds, names)
 
+    @classmethod
+    def gather(cls, paths: Iterable[Path]) -> Self:
+        """Loose files, named by their stems, and folders, whose clouds are named from there."""
+        found = []
+        for path in paths:
+            if path.is_dir():
+                found += [(name, str(path / name)) for name in cls.scan(path).names.values()]
+            elif path.is_file() and path.suffix.lower() in SUFFIXES:
+                found.append((path.name, str(path)))
+            else:
+                raise UserError(f"{path} is neither a folder nor a cloud. The formats are {', '.join(SUFFIXES)}.")
+        return cls(Path(), Path(), _name_uniquely(dict.fromkeys(found), Path()))
+
     def cloud(self, frame_id: str) -> Path:
         return self.clouds / self.names[frame_id]
 
@@ -57,7 +72,19 @@ class CloudFolder:
             )
         if len(files) > 1:
             raise UserError(f"{self.cloud(frame_id)} has labels in both {files[0]} and {files[1]}. Keep one file.")
+        name = PurePath(self.names[frame_id])
+        shared = self.clouds / name.parent.parent / LABELS / f"{name.stem}.txt"
+        if len(name.parts) > 1 and files[0] == shared and self._cousins[name.parts[:-2], name.stem] > 1:
+            raise UserError(
+                f"{shared} may belong to {self.cloud(frame_id)} or to a cloud of that name in a folder beside it. "
+                f"Move it to its cloud's own path, as in {self.root / LABELS / name.with_suffix('.txt')}."
+            )
         return files[0]
+
+    @cached_property
+    def _cousins(self) -> Counter[tuple[tuple[str, ...], str]]:
+        """How many clouds of each name lie in the subfolders of each folder."""
+        return Counter((name.parts[:-2], name.stem) for name in map(PurePath, self.names.values()))
 
 
 def find_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
@@ -76,10 +103,15 @@ def find_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
 
 def name_frames(paths: Iterable[str], folder: Path) -> dict[str, str]:
     """Each path below `folder` under its frame's id."""
+    return _name_uniquely(((path, path) for path in paths), folder)
+
+
+def _name_uniquely(files: Iterable[tuple[str, str]], folder: Path) -> dict[str, str]:
+    """`files` has the part of each path that names its frame, and the whole."""
     names: dict[str, str] = {}
     taken: dict[str, str] = {}
-    for path in paths:
-        name = frame_id(path.rpartition(".")[0])
+    for part, path in files:
+        name = frame_id(part.rpartition(".")[0])
         if len(name.encode()) > _MAX_ID_BYTES:
             raise UserError(f"{folder / path}: its frame id would be over {_MAX_ID_BYTES} bytes. Shorten the path.")
         # Some file systems cannot tell letter cases apart.

@@ -1,0 +1,95 @@
+"""Scoring a folder of predictions in plain text."""
+
+from collections.abc import Iterable, Mapping
+from os.path import commonprefix
+from pathlib import Path
+
+from pcdet.datasets.custom_format.boxes import NamedBoxes, class_key, read_boxes
+from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
+from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.errors import UserError, suggest
+from pcdet.evaluation.scores import Scores
+from pcdet.files import read_text
+
+_MAX_CLASSES = 200
+
+
+def is_plain_text(files: Iterable[Path]) -> bool:
+    """By the first box, which starts with a number where KITTI's starts with a class."""
+    lines = (line.split() for path in files for line in read_text(path).split("\n"))
+    boxes = (words for words in lines if len(words) > 7 and not words[0].startswith("#"))
+    return next(boxes, ["Car"])[0][0] in "+-.0123456789"
+
+
+def holds_plain_labels(folder: Path) -> bool:
+    """A KITTI root does not count, whatever lists lie in it."""
+    if any((folder / name).is_dir() for name in ("training/label_2", "label_2")):
+        return False
+    folder = folder / LABELS if (folder / LABELS).is_dir() else folder
+    return folder.is_dir() and is_plain_text(folder / name for name in find_files(folder, (".txt",)))
+
+
+def score_plain_folders(
+    labels: Path, predictions: Path, split: Path | None, iou: float | Mapping[str, float] | None
+) -> Scores:
+    # Imported here, since `evaluate` looks at KITTI's folders with this module too, and they need no numba.
+    from pcdet.evaluation.plain.metric import plain_ap
+
+    label_files, result_files = _files("--labels", labels, LABELS), _files("--predictions", predictions, "predictions")
+    ids = list(result_files) if split is None else read_ids(split)
+    if result_files.keys().isdisjoint(ids):
+        raise UserError(f"No frame in {split} has a file in {predictions}. Check the split, or leave it out.")
+    if label_files.keys().isdisjoint(ids):
+        # Clouds in one folder beside the labels have ids that start with that folder's name.
+        head, separator, _ = commonprefix(ids).rpartition("__")
+        label_files = {head + separator + name: path for name, path in label_files.items()}
+    if label_files.keys().isdisjoint(ids):
+        raise UserError(f"No frame to score ({sample_of(ids)}) has a label file in {labels}. Check --labels.")
+    gaps = {
+        "have no label file, and are not scored": [name for name in ids if name not in label_files],
+        "have no prediction file, so nothing was detected there": [name for name in ids if name not in result_files],
+    }
+    notes = [f"{len(gap)} of the {len(ids)} frames {what} ({sample_of(gap)})." for what, gap in gaps.items() if gap]
+    truth = {name: read_boxes(label_files[name]) for name in ids if name in label_files}
+    found = {name: read_boxes(result_files[name], scored=True, strict=True) for name in truth if name in result_files}
+
+    labelled, predicted = _classes(truth.values()), _classes(found.values())
+    # A detector spells a class as its config does, so its keys agree with those of `test`.
+    classes = [predicted.get(key, name) for key, name in labelled.items()]
+    if not 0 < len(classes) <= _MAX_CLASSES:
+        raise UserError(f"The labels in {labels} name {len(classes)} classes, and 1 to {_MAX_CLASSES} can be scored.")
+    notes += [
+        f"No label is a '{name}', so those predictions are not scored. {suggest(name, classes)}"
+        for name in [name for key, name in predicted.items() if key not in labelled][:5]
+    ]
+    return plain_ap(
+        {name: boxes.labels(classes) for name, boxes in truth.items()},
+        {name: boxes.detections(classes) for name, boxes in found.items()},
+        classes,
+        _thresholds(iou, classes),
+        notes=notes,
+    )
+
+
+def _files(flag: str, folder: Path, subfolder: str) -> dict[str, Path]:
+    folder = folder / subfolder if (folder / subfolder).is_dir() else folder
+    names = name_frames(sorted(find_files(folder, (".txt",))), folder) if folder.is_dir() else {}
+    if not names:
+        raise UserError(f"{flag} {folder} is no folder of .txt files. Give one with a file for each frame.")
+    return {frame_id: folder / name for frame_id, name in names.items()}
+
+
+def _classes(frames: Iterable[NamedBoxes]) -> dict[str, str]:
+    names = sorted({name for boxes in frames for name in boxes.names}, reverse=True)
+    return dict(sorted({class_key(name): name for name in names}.items()))
+
+
+def _thresholds(iou: float | Mapping[str, float] | None, classes: list[str]) -> dict[str, float]:
+    given = iou if isinstance(iou, Mapping) else {} if iou is None else dict.fromkeys(classes, iou)
+    spellings = {class_key(name): name for name in classes}
+    for name, threshold in given.items():
+        if class_key(name) not in spellings:
+            raise UserError(f"--iou: no label is a '{name}'. {suggest(name, classes)}")
+        if not 0 < threshold <= 1:
+            raise UserError(f"--iou is {threshold:g} for '{name}'. Give an overlap above 0 and up to 1, such as 0.7.")
+    return {spellings[class_key(name)]: threshold for name, threshold in given.items()}

@@ -1,0 +1,100 @@
+"""One pass over every frame of a data set, keeping a few numbers from each."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+
+import numpy as np
+
+from pcdet.datasets.base import Dataset, Split
+from pcdet.datasets.custom import Custom
+from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.kitti import Kitti
+from pcdet.datasets.kitti_format.objects import DONT_CARE, read_labels
+from pcdet.datasets.samples import within
+from pcdet.errors import UserError
+from pcdet.ops.geometry import enclosing_box
+from pcdet.progress import track
+from pcdet.structures.boxes import OTHER_CLASS, Labels
+from pcdet.survey.sweeps import Sweep, spread
+
+SPLITS: tuple[Split, ...] = ("train", "val")
+
+_SWEEPS = 200
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class FrameTally:
+    id: str
+    split: Split
+    faults: tuple[str, ...]
+    digest: bytes | None
+    """Of the points, if they can be read and there are any."""
+    points_in_range: int
+    sweep: Sweep | None
+    """For a sample of the frames."""
+    labels: Labels | None
+    hollow_boxes: int
+    """Of the configured classes, with no point inside."""
+    other_names: tuple[str, ...]
+
+
+def tally_frames(dataset: Dataset) -> list[FrameTally]:
+    frames = [(frame_id, split) for split in SPLITS for frame_id in dataset.ids(split)]
+    measured = set(spread(frames, _SWEEPS))
+    return [_tally(dataset, *frame, frame in measured) for frame in track(frames, "Checking", unit="frame")]
+
+
+def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> FrameTally:
+    points, labels, faults = np.empty((0, 4), np.float32), None, []
+    try:
+        points = (
+            dataset.scans.stored_points(frame_id) if isinstance(dataset, Custom) else dataset.scans.points(frame_id)
+        )
+        dataset.scans.ground(frame_id)
+    except UserError as error:
+        faults.append(str(error))
+    try:
+        if dataset.has_labels(frame_id) or (split == "train" and not dataset.labelled_by_people):
+            labels = dataset.labels(frame_id)
+    except UserError as error:
+        faults.append(str(error))
+    has_others = labels is not None and OTHER_CLASS in labels.classes
+    return FrameTally(
+        id=frame_id,
+        split=split,
+        faults=tuple(faults),
+        digest=hashlib.sha256(points[:, :3].tobytes()).digest() if len(points) else None,
+        points_in_range=int(within(points, dataset.config.range, axes=3).sum()),
+        sweep=Sweep.of(points) if measure and len(points) else None,
+        labels=labels,
+        hollow_boxes=0 if labels is None or faults else _count_hollow(points, labels),
+        other_names=tuple(_other_names(dataset, frame_id)) if has_others else (),
+    )
+
+
+def _count_hollow(points: np.ndarray, labels: Labels) -> int:
+    boxes = labels.geometry[labels.classes != OTHER_CLASS]
+    owners = enclosing_box(points, boxes)
+    # A box may have lost its points to another that overlaps it.
+    doubtful, enclosed = np.delete(boxes, np.unique(owners[owners >= 0]), axis=0), points[owners >= 0]
+    return sum(not (enclosing_box(enclosed, box[None]) == 0).any() for box in doubtful)
+
+
+@singledispatch
+def _other_names(dataset: Dataset, frame_id: str) -> Sequence[str]:
+    """Of a frame's objects outside `data.classes`, where the data set's files name them."""
+    return ()
+
+
+@_other_names.register
+def _(dataset: Custom, frame_id: str) -> Sequence[str]:
+    boxes = read_boxes(dataset.folder.label_file(frame_id))
+    return [boxes.names[row] for row in np.flatnonzero(boxes.labels(dataset.config.classes).classes == OTHER_CLASS)]
+
+
+@_other_names.register
+def _(dataset: Kitti, frame_id: str) -> Sequence[str]:
+    names = read_labels([dataset.label_file(frame_id)]).names.tolist()
+    return [name for name in names if name not in (*dataset.class_names, DONT_CARE)]
