@@ -8,6 +8,8 @@ from torch import Tensor
 from pcdet.ops.boxes import rotate
 
 _LEAST_SIZE = 1e-5
+_MOST_GROWTH = 5.0
+"""A factor of 148. Early in training a head can ask for e²⁰ and more, which overflows in the corner loss."""
 
 
 def _units(references: Tensor) -> Tensor:
@@ -30,7 +32,8 @@ def encode(boxes: Tensor, references: Tensor) -> Tensor:
 def decode(residuals: Tensor, references: Tensor) -> Tensor:
     shift, growth, turn = residuals.split([3, 3, 1], -1)
     centre = torch.addcmul(references[..., :3], shift, _units(references))
-    return torch.cat([centre, growth.exp() * references[..., 3:6], turn + references[..., 6:]], -1)
+    size = growth.clamp(max=_MOST_GROWTH).exp() * references[..., 3:6]
+    return torch.cat([centre, size, turn + references[..., 6:]], -1)
 
 
 def encode_locally(boxes: Tensor, references: Tensor) -> Tensor:
