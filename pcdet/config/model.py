@@ -9,6 +9,7 @@ from pcdet.config.section import Section, Share, Widths
 Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 PoolSource = Literal["points", "stage1", "stage2", "stage3", "stage4"]
 
+MAX_BALL_SAMPLES = 128
 SPARSE_STRIDE = 8
 """How many voxels wide a cell of the BEV map is."""
 
@@ -69,7 +70,7 @@ class NmsConfig(Section):
 class BallConfig(Section):
     radius: PositiveFloat
     """In metres."""
-    samples: PositiveInt
+    samples: Annotated[int, Field(gt=0, le=MAX_BALL_SAMPLES)]
     """Most points taken from one ball."""
     widths: Widths
     """Of the layers applied to each point before the maximum is taken."""

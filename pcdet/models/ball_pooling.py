@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from pcdet.config.model import BallConfig
 from pcdet.models.layers import ROW_BY_ROW, Layers
-from pcdet.ops.balls import PointBuckets
-from pcdet.ops.norm import norm_relu
+from pcdet.ops.ball_query import PointBuckets
+from pcdet.ops.balls import find_balls
 from pcdet.ops.sparse.wiring import RowWiring
 
 
@@ -29,7 +29,7 @@ class BallPooling(nn.Module):
         buckets = PointBuckets(points, frames, len(queries), max(ball.radius for ball in self.config))
         pooled = []
         for config, mlp in zip(self.config, self.mlps, strict=True):
-            balls = buckets.balls(queries, config.radius, config.samples)
+            balls = find_balls(buckets, queries, config.radius, config.samples)
             first, *others = mlp.children()
             # The first linear map commutes with gathering, so it runs once per point, not once per ball and point.
             by_offset, by_feature = first.weight.split([3, features.shape[1]], -1)
@@ -37,8 +37,7 @@ class BallPooling(nn.Module):
                 x = ROW_BY_ROW.convolve(features, by_feature)
             else:  # Scans with no intensity.
                 x = features @ by_feature[:, 0].T.to(features.dtype)
-            x = balls.spread(x, by_offset[:, 0])
-            x = norm_relu(x, first.norm, balls.counts)
+            x = balls.enter(x, by_offset[:, 0], first.norm)
             for layer in others:
                 x = layer(x, RowWiring(balls.counts))
             pooled.append(balls.maximum(x))

@@ -42,13 +42,13 @@ class Kernel:
         if tensor is None:
             self._serial(0, count, args)
         elif tensor.is_cuda:
-            from pcdet.ops.cuda.launch import launch
+            from pcdet.ops.cuda.launch import per_element
 
-            launch(self, count, args)
+            per_element(self.element).for_each(count, *args)
         else:
-            self.run_on_cpu(count, args)
+            self._run_on_cpu(count, args)
 
-    def run_on_cpu(self, count: int, args: tuple) -> None:
+    def _run_on_cpu(self, count: int, args: tuple) -> None:
         arrays = tuple(arg.detach().contiguous().numpy() if hasattr(arg, "is_cuda") else arg for arg in args)
         threads = min(count, _thread_count())
         if threads == 1:
@@ -59,10 +59,9 @@ class Kernel:
 
     @cached_property
     def _serial(self) -> Callable[..., None]:
-        element, version = self.element, source_digest(self.element)
+        element = self.element
 
         def serial(start: int, stop: int, args: tuple) -> None:
-            version  # noqa: B018
             for index in range(start, stop):
                 element(index, *args)
 
@@ -70,10 +69,9 @@ class Kernel:
 
     @cached_property
     def _parallel(self) -> Callable[..., None]:
-        element, version = self.element, source_digest(self.element)
+        element = self.element
 
         def parallel(count: int, threads: int, args: tuple) -> None:
-            version  # noqa: B018
             chunk = max(1, count // (threads * _CHUNKS_PER_THREAD))
             for thread in numba.prange(threads):
                 # Interleaved, because neighbouring elements tend to cost alike.
@@ -84,21 +82,22 @@ class Kernel:
         return self._compile(parallel, parallel=True)
 
     def _compile(self, loop: Callable[..., None], **options: Any) -> Callable[..., None]:
-        loop.__qualname__ = f"{self.element.__module__}.{self.element.__name__}.{loop.__name__}"
+        loop.__qualname__ = cache_name(self.element, loop.__name__)
         return numba.njit(cache=True, nogil=True, **options)(loop)
 
 
-def source_digest(function: Callable) -> str:
-    """Changes with the source of a function and of those that it calls.
+def cache_name(function: Callable, variant: str) -> str:
+    """What numba should cache a kernel as. By itself, it misses edits to the functions that the kernel calls."""
+    return f"{function.__name__}.{variant}.{_source_digest(function)}"
 
-    numba notices edits only to the file of the loop itself, but it keys its cache on the loop's closure too.
-    """
+
+def _source_digest(function: Callable) -> str:
     digest = hashlib.blake2b(Path(inspect.getfile(function)).read_bytes(), digest_size=8)
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
         callee = getattr(callee, "_defn", callee)
         if inspect.isfunction(callee) and callee.__module__.startswith("pcdet."):
-            digest.update(source_digest(callee).encode())
+            digest.update(_source_digest(callee).encode())
     return digest.hexdigest()
 
 

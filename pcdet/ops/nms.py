@@ -5,17 +5,22 @@ import torch
 from torch import Tensor
 
 from pcdet.ops.geometry import bev_iou
-from pcdet.ops.kernels import Kernel
+from pcdet.ops.kernels import Kernel, jitable
+
+
+@jitable
+def overlaps_kept(boxes: np.ndarray, box: int, kept: np.ndarray, found: int, threshold: float) -> bool:
+    for slot in range(found):  # noqa: SIM110 - numba has no generator expressions
+        if bev_iou(boxes[kept[slot]], boxes[box]) > threshold:
+            return True
+    return False
 
 
 @Kernel
 def _suppress(frame: int, boxes: np.ndarray, counts: np.ndarray, threshold: float, kept: np.ndarray) -> None:
     found = 0
     for box in range(counts[frame]):
-        for slot in range(found):
-            if bev_iou(boxes[frame, kept[frame, slot]], boxes[frame, box]) > threshold:
-                break
-        else:
+        if not overlaps_kept(boxes[frame], box, kept[frame], found, threshold):
             kept[frame, found] = box
             found += 1
             if found == kept.shape[1]:
@@ -29,10 +34,9 @@ def nms(boxes: Tensor, counts: Tensor, threshold: float, keep: int) -> Tensor:
     """
     kept = torch.full((len(boxes), keep), -1, device=boxes.device)
     if boxes.is_cuda:
-        from pcdet.ops.cuda.greedy import suppress
+        from pcdet.ops.cuda import greedy
 
-        alive = boxes.new_ones(boxes.shape[:2], dtype=torch.int8)
-        suppress(len(boxes), boxes, counts, float(threshold), kept, alive)
+        greedy.suppress(len(boxes), greedy.THREADS_PER_FRAME, boxes, counts, float(threshold), kept)
     else:
         _suppress(len(boxes), boxes, counts, float(threshold), kept)
     return kept

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcdet.ops.cpu.norm import BatchNormRelu, scale_shift_relu
+from pcdet.ops.cpu import norm as cpu
 
 
 def frozen_affine(norm: nn.BatchNorm1d) -> Tensor:
@@ -14,12 +14,23 @@ def frozen_affine(norm: nn.BatchNorm1d) -> Tensor:
     return torch.stack([scale, torch.addcmul(norm.bias, norm.running_mean, scale, value=-1)])
 
 
+def scale_shift_relu(x: Tensor, affine: Tensor) -> Tensor:
+    """With no gradients."""
+    if not x.is_cuda:
+        return cpu.scale_shift_relu(x, affine)
+    from pcdet.ops.cuda import norm as gpu
+
+    return gpu.scale_shift_relu(x, affine)
+
+
 def norm_relu(x: Tensor, norm: nn.BatchNorm1d, counts: Tensor | None = None) -> Tensor:
     """On the CPU, row i may stand for `counts[i]` equal rows of the batch."""
     learning = norm.training and (len(x) > 1 or counts is not None)
     if not x.is_cuda and learning:
-        return BatchNormRelu.apply(x, norm.weight, norm.bias, torch.ones(len(x)) if counts is None else counts, norm)
-    if not x.is_cuda and not torch.is_grad_enabled():
+        return cpu.BatchNormRelu.apply(
+            x, norm.weight, norm.bias, torch.ones(len(x)) if counts is None else counts, norm
+        )
+    if not learning and not torch.is_grad_enabled():
         return scale_shift_relu(x, frozen_affine(norm))
     statistics = norm.running_mean, norm.running_var
     return F.batch_norm(x, *statistics, norm.weight, norm.bias, learning, norm.momentum or 0, norm.eps).relu_()

@@ -52,17 +52,21 @@ def comes_nearer(x: float, y: float, z: float, bounds: np.ndarray, priority: int
 
 
 @jitable
-def update_bucket(
-    x: float, y: float, z: float, columns: np.ndarray, order: np.ndarray, nearest: np.ndarray, start: int, stop: int
+def approach(
+    x: float,
+    y: float,
+    z: float,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    zs: np.ndarray,
+    order: np.ndarray,
+    nearest: np.ndarray,
+    at: int,
 ) -> int:
-    """Lower each point's distance to the picks, and return the bucket's greatest priority."""
-    xs, ys, zs = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
-    order, nearest, top = order[start:stop], nearest[start:stop], np.int64(0)
-    for at in range(len(xs)):
-        distance = min(nearest[at], np.float32(squared_length(xs[at] - x, ys[at] - y, zs[at] - z)).view(np.int32))
-        nearest[at] = distance
-        top = max(top, _priority(distance, order[at]))
-    return top
+    """Lower one point's distance to the picks, and return its priority."""
+    distance = min(nearest[at], np.float32(squared_length(xs[at] - x, ys[at] - y, zs[at] - z)).view(np.int32))
+    nearest[at] = distance
+    return _priority(distance, order[at])
 
 
 @Kernel
@@ -86,8 +90,12 @@ def _sample(
         x, y, z, top = points[pick, 0], points[pick, 1], points[pick, 2], 0
         for bucket, first in enumerate(firsts):
             if comes_nearer(x, y, z, bounds[frame, bucket], priorities[frame, bucket]):
-                last = min(first + _BUCKET, stop)
-                priorities[frame, bucket] = update_bucket(x, y, z, columns, order, nearest, first, last)
+                span, priority = slice(first, min(first + _BUCKET, stop)), 0
+                xs, ys, zs = columns[0][span], columns[1][span], columns[2][span]
+                owners, distances = order[span], nearest[span]
+                for at in range(len(xs)):
+                    priority = max(priority, approach(x, y, z, xs, ys, zs, owners, distances, at))
+                priorities[frame, bucket] = priority
             top = max(top, priorities[frame, bucket])
         pick = point_with(top)
 
@@ -103,9 +111,9 @@ def farthest_points(points: Tensor, starts: Tensor, frames: Tensor, count: int) 
     picks = starts.new_full((len(starts) - 1, count), len(points))
     args = points, starts, points[order].T, order, nearest, picks
     if points.is_cuda:
-        from pcdet.ops.cuda.greedy import sample_farthest
+        from pcdet.ops.cuda import greedy
 
-        sample_farthest(len(picks), *args)
+        greedy.sample_farthest(len(picks), greedy.THREADS_PER_FRAME, *args)
     else:
         shape = len(picks), int(starts.diff().max()) // _BUCKET + 1
         _sample(len(picks), *args, torch.empty(*shape, 6), torch.full(shape, UNVISITED))

@@ -14,13 +14,13 @@ MODE = sys.argv[1]
 if MODE == "simulate":
     os.environ.update(NUMBA_ENABLE_CUDASIM="1", TRITON_INTERPRET="1")
 
-import numba  # noqa: E402
 import torch  # noqa: E402
 import triton  # noqa: E402
 from numba import cuda  # noqa: E402
 
-from pcdet.ops.cuda import launch, products  # noqa: E402
+from pcdet.ops.cuda import greedy, launch, products  # noqa: E402
 from pcdet.ops.cuda.self_check import CASES, agree  # noqa: E402
+from pcdet.ops.kernels import Kernel  # noqa: E402
 
 CPU = torch.device("cpu")
 
@@ -30,18 +30,19 @@ def as_if_on_gpu():
 
 
 def host_arguments(args):
-    return tuple(a.detach().contiguous().numpy() if isinstance(a, torch.Tensor) else launch._argument(a) for a in args)
+    return tuple(arg.numpy() if isinstance(arg, torch.Tensor) else arg for arg in map(launch.as_argument, args))
 
 
 def simulate():
-    def run(compiled, blocks, threads, args):
-        compiled[blocks, threads](host_arguments(args))
+    def run(kernel, blocks, threads, *args):
+        cuda.jit(kernel.function)[blocks, threads](host_arguments(args))
 
+    greedy.THREADS_PER_FRAME = 64  # Each is a Python thread.
     for name, case in CASES.items():
         if "bf16" in name:  # The interpreter has no bfloat16 arithmetic.
             continue
         expected = case(CPU)
-        with as_if_on_gpu(), patch.multiple(launch, _launch=run, THREADS_PER_FRAME=64):
+        with as_if_on_gpu(), patch.object(launch.CudaKernel, "__call__", run):
             assert agree(case(CPU), expected), name
         print("agrees:", name)
 
@@ -49,16 +50,19 @@ def simulate():
 def compile_all():
     seen = set()
 
-    def compile_numba(compiled, blocks, threads, args):
-        signature = (numba.typeof(host_arguments(args)),)
+    def compile_numba(kernel, blocks, threads, *args):
+        signature = launch.signature_of(tuple(map(launch.as_argument, args)))
+        if (kernel, signature) in seen:
+            return
+        seen.add((kernel, signature))
         for capability in (8, 0), (9, 0):
             device = SimpleNamespace(compute_capability=capability)
             with patch("numba.cuda.dispatcher.get_current_device", return_value=device):
-                ptx, _ = cuda.compile_ptx(compiled.py_func, signature, cc=capability)
+                ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability)
             # Sines of huge angles take a double-precision path of their own.
             doubles = re.findall(r"\b(?:add|sub|fma|div|max|min|setp)\S*\.f64", ptx)
-            assert not doubles, (compiled.py_func.__qualname__, doubles)
-        print("compiles:", compiled.py_func.__qualname__)
+            assert not doubles, (kernel.function.__qualname__, doubles)
+        print("compiles:", kernel.function.__qualname__)
 
     def compile_triton(kernel, *args, grid, warmup):
         from triton.backends.compiler import GPUTarget
@@ -74,15 +78,15 @@ def compile_all():
             ]
         print("compiles:", kernel.__name__)
 
-    def compile_then_run(kernel, count, args):
-        if kernel not in seen:
-            seen.add(kernel)
-            compile_numba(launch.per_element(kernel), 0, 0, (count, *args))
+    def compile_then_run(kernel, count, *args):
+        """Later steps need the results, for their sizes."""
+        compile_numba(launch.per_element(kernel.element), 0, 0, count, *args)
         kernel._serial(0, count, host_arguments(args))
 
     with (
         as_if_on_gpu(),
-        patch.multiple(launch, _launch=compile_numba, launch=compile_then_run),
+        patch.object(Kernel, "__call__", compile_then_run),
+        patch.object(launch.CudaKernel, "__call__", compile_numba),
         patch.object(type(products._gather_matmul), "run", compile_triton),
     ):
         for case in CASES.values():

@@ -4,63 +4,64 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 import torch
-from numba import config, cuda
+from numba import cuda
 
-from pcdet.ops.kernels import Kernel, source_digest
+from pcdet.ops.kernels import cache_name
 
-_ELEMENTS_PER_BLOCK = 128
-THREADS_PER_FRAME = 512
+THREADS_PER_BLOCK = 64
 
-config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small inputs are no mistake.
+numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small inputs are no mistake.
+vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this name, which NumPy 2.5 removed.
 
 
-def per_frame(kernel: Callable[[tuple], None]) -> Callable[..., None]:
-    """Makes `run(frames, *args)`, which calls `kernel(args)` on one block of threads per frame."""
-    compiled = cuda.jit(kernel)
+class CudaKernel:
+    """`kernel(blocks, threads, *args)` calls `function(args)` on every thread."""
 
-    def run(frames: int, *args: Any) -> None:
-        _launch(compiled, frames, THREADS_PER_FRAME, args)
+    def __init__(self, function: Callable[[tuple], None], source: Callable | None = None) -> None:
+        function.__qualname__ = cache_name(source or function, "gpu")
+        self.function = function
+        self._compiled: dict[tuple, Any] = {}
 
-    return run
+    def __call__(self, blocks: int, threads: int, *args: Any) -> None:
+        args = tuple(map(as_argument, args))
+        device = next(arg.device.index for arg in args if isinstance(arg, torch.Tensor))
+        stream = _stream(device, torch.cuda.current_stream(device).cuda_stream)
+        # numba's own dispatch on types costs several times more than the launch.
+        kinds = device, *((arg.dtype, arg.ndim) if isinstance(arg, torch.Tensor) else type(arg) for arg in args)
+        if kinds not in self._compiled:
+            self._compiled[kinds] = cuda.jit(signature_of(args), cache=True)(self.function)
+        self._compiled[kinds][blocks, threads, stream](args)
+
+    def for_each(self, count: int, *args: Any) -> None:
+        """At least `count` threads, with the count as the first argument."""
+        self(-(-count // THREADS_PER_BLOCK), THREADS_PER_BLOCK, count, *args)
 
 
 @cache
-def per_element(kernel: Kernel) -> Any:
-    element, version = kernel.element, source_digest(kernel.element)
-
-    def elements(args: tuple) -> None:
-        version  # noqa: B018
+def per_element(element: Callable[..., None]) -> CudaKernel:
+    def kernel(args: tuple) -> None:
         index = cuda.grid(1)
         if index < args[0]:
             element(index, *args[1:])
 
-    elements.__qualname__ = f"{element.__module__}.{element.__name__}.elements"
-    return cuda.jit(cache=True)(elements)
+    return CudaKernel(kernel, source=element)
 
 
-def launch(kernel: Kernel, count: int, args: tuple) -> None:
-    _launch(per_element(kernel), -(-count // _ELEMENTS_PER_BLOCK), _ELEMENTS_PER_BLOCK, (count, *args))
-
-
-def _launch(compiled: Any, blocks: int, threads: int, args: tuple) -> None:
-    tensors = [arg.detach().contiguous() if isinstance(arg, torch.Tensor) else arg for arg in args]
-    device = next(arg.device for arg in tensors if isinstance(arg, torch.Tensor))
-    compiled[blocks, threads, _stream(device)](tuple(map(_argument, tensors)))
-
-
-def _argument(value: Any) -> Any:
+def as_argument(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return cuda.as_cuda_array(value, sync=False)
+        return (value.detach() if value.requires_grad else value).contiguous()
     return np.float32(value) if isinstance(value, float) else value
 
 
-def _stream(device: torch.device) -> Any:
-    return _wrapped_stream(device.index, torch.cuda.current_stream(device).cuda_stream)
+def signature_of(args: tuple) -> tuple:
+    examples = (torch.empty((2,) * a.ndim, dtype=a.dtype).numpy() if isinstance(a, torch.Tensor) else a for a in args)
+    return (numba.typeof(tuple(examples)),)
 
 
 @cache
-def _wrapped_stream(device: int, handle: int) -> Any:
+def _stream(device: int, handle: int) -> Any:
     cuda.select_device(device)
     return cuda.external_stream(handle)

@@ -10,6 +10,11 @@ _GRADIENT_ROWS = 64
 _GRADIENT_TASKS = 1024
 
 
+def _widest(x: Tensor) -> int:
+    """Exact float32 products cannot use tensor cores, and large tiles of them take long to compile."""
+    return 128 if x.dtype == torch.bfloat16 else 32
+
+
 def _block(width: int, most: int) -> int:
     return min(max(triton.next_power_of_2(width), 16), most)
 
@@ -54,7 +59,7 @@ def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | Non
     weight = weight.to(x.dtype)
     (outputs, taps, inputs), rows = weight.shape, len(table)
     out = x.new_empty((rows, outputs), dtype=dtype)
-    widest = 128 if x.dtype == torch.bfloat16 else 64
+    widest = _widest(x)
     in_block, out_block = _block(inputs, widest // 2), _block(outputs, widest)
     sizes = taps, inputs, outputs, _ROWS, in_block, out_block, triton.cdiv(inputs, in_block)
     grid = triton.cdiv(rows, _ROWS), triton.cdiv(outputs, out_block)
@@ -95,7 +100,7 @@ def _sum_outer_products(
 
 def weight_gradient(x: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
     (rows, taps), inputs, outputs = table.shape, x.shape[1], gradient.shape[1]
-    widest = 128 if x.dtype == torch.bfloat16 else 64
+    widest = _widest(x)
     in_block, out_block = _block(inputs, widest), _block(outputs, widest)
     in_blocks = triton.cdiv(inputs, in_block)
     tiles, chunks = in_blocks * triton.cdiv(outputs, out_block), max(triton.cdiv(rows, _GRADIENT_ROWS), 1)

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from pcdet.errors import UserError
 from pcdet.ops import boxes
-from pcdet.ops.balls import PointBuckets
+from pcdet.ops.ball_query import PointBuckets
+from pcdet.ops.balls import find_balls
 from pcdet.ops.matching import match_anchors
 from pcdet.ops.nms import nms
+from pcdet.ops.norm import norm_relu
 from pcdet.ops.sampling import farthest_points
 from pcdet.ops.sparse.sites import Window
 from pcdet.ops.sparse.wiring import TableWiring
@@ -38,7 +40,7 @@ def _overlap(device: torch.device) -> Sequence[Tensor]:
 
 
 def _suppression(device: torch.device) -> Sequence[Tensor]:
-    return [nms(_boxes(device, 80), torch.tensor([80, 0, 3], device=device), 0.3, 8)]
+    return [nms(_boxes(device, 80), torch.tensor([80, 0, 3], device=device), 0.5, 48)]
 
 
 def _points_in_boxes(device: torch.device) -> Sequence[Tensor]:
@@ -56,8 +58,12 @@ def _sampling(device: torch.device) -> Sequence[Tensor]:
 def _ball_pooling(device: torch.device) -> Sequence[Tensor]:
     frames = _frames(device)
     buckets = PointBuckets(frames.points[:, :3], frames.frame_of_point, len(frames), 1)
-    balls = buckets.balls(4 * _random(device, 3, 10, 3), 0.9, 4)
-    return [balls.maximum(balls.spread(frames.points, _random(device, 4, 3) - 0.5).relu())]
+    balls, norm = find_balls(buckets, 4 * _random(device, 3, 10, 3), 0.9, 4), torch.nn.BatchNorm1d(4).to(device).eval()
+    inputs = frames.points.clone().requires_grad_(), (_random(device, 4, 3) - 0.5).requires_grad_()
+    pooled = balls.maximum(balls.enter(*inputs, norm))
+    with torch.no_grad():
+        frozen = balls.maximum(balls.enter(*inputs, norm)), norm_relu(frames.points - 2, norm)
+    return pooled, *frozen, *torch.autograd.grad(pooled.sum(), inputs)
 
 
 def _matching(device: torch.device) -> Sequence[Tensor]:

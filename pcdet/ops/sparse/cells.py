@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pcdet.ops.cpu.rows import TakeRows
 from pcdet.ops.kernels import Kernel
+from pcdet.ops.norm import scale_shift_relu
 from pcdet.ops.sparse.wiring import TableWiring, Wiring
 
 Kinds = tuple[int, ...]
@@ -166,7 +167,7 @@ class _DenseWiring:
         return image.permute(0, 2, 3, 1).flatten(0, 2)
 
     def convolve_relu(self, x: Tensor, weight: Tensor, affine: Tensor) -> Tensor:
-        return self.convolve(x, weight * affine[0, :, None, None]).add_(affine[1].to(x.dtype)).relu_()
+        return scale_shift_relu(self.convolve(x, weight), affine)
 
 
 def lay_out(occupied: Tensor, shape: tuple[int, int, int]) -> tuple[Cells, Tensor]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from pcdet.ops.cpu import products as cpu_products
 from pcdet.ops.cpu.rows import sum_by_source
 from pcdet.ops.kernels import Kernel
+from pcdet.ops.norm import scale_shift_relu
 
 
 class Wiring(Protocol):
@@ -109,8 +110,8 @@ class RowWiring:
         return TableWiring.row_by_row(x).convolve(x, weight)
 
     def convolve_relu(self, x: Tensor, weight: Tensor, affine: Tensor) -> Tensor:
-        if x.shape[1] > self._MOST_CACHED_INPUTS:
-            return torch.addcmul(affine[1], self.convolve(x, weight), affine[0]).relu_().to(x.dtype)
+        if self._suits_torch(x):
+            return scale_shift_relu(self.convolve(x, weight), affine)
         return TableWiring.row_by_row(x).convolve_relu(x, weight, affine)
 
     def _suits_torch(self, x: Tensor) -> bool:
