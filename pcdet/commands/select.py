@@ -6,6 +6,7 @@ from pathlib import Path
 from pcdet.active.oracle import Oracle
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
+from pcdet.datasets.base import Dataset
 from pcdet.datasets.ids import read_ids, sample_of
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.runtime import Runtime
@@ -23,6 +24,7 @@ def select(
     """Write `selection.csv` with `count` training frames, leaving out those that the file `labelled` lists.
 
     The checkpoint is ours or OpenPCDet's; Random needs none. No labels are opened but those of the listed frames.
+    Where people do the labelling, a frame that has a label file counts as listed.
     """
     strategy, output = create_strategy(config), Path(output)
     if count < 1:
@@ -33,6 +35,9 @@ def select(
     train_ids = dataset.ids("train")
     labelled_ids = [] if labelled is None else _read_labelled(Path(labelled), train_ids)
     pool_ids = set(train_ids) - set(labelled_ids)
+    if dataset.labelled_by_people:
+        pool_ids = _still_unlabelled(dataset, pool_ids)
+        labelled_ids = [name for name in train_ids if name not in pool_ids and dataset.has_labels(name)]
     if len(pool_ids) < count:
         log.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
     detector = None
@@ -48,6 +53,13 @@ def select(
     selection.write(output)
     log.info("Wrote %d frames to %s.", len(selection.frames), output / "selection.csv")
     return selection
+
+
+def _still_unlabelled(dataset: Dataset, pool_ids: set[str]) -> set[str]:
+    unlabelled = {frame_id for frame_id in pool_ids if not dataset.has_labels(frame_id)}
+    if not unlabelled:
+        log.warning("Every frame has a label file already. Selecting as if only those of --labelled had one.")
+    return unlabelled or pool_ids
 
 
 def _read_labelled(path: Path, train_ids: list[str]) -> list[str]:

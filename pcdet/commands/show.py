@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.datasets.base import Dataset
@@ -84,5 +86,6 @@ def _read_saved(dataset: Dataset, folder: Path, frame_id: str) -> Detections:
     if isinstance(dataset, Kitti) and not is_plain_text([path]):
         results = parse_results([(path, read_text(path))])
         geometry = dataset.scans.camera(frame_id)[0].lidar_boxes(results.boxes)
-        return NamedBoxes(geometry, tuple(results.names.tolist()), results.scores).detections(dataset.config.classes)
+        scores = None if np.isnan(results.scores).all() else results.scores
+        return NamedBoxes(geometry, tuple(results.names.tolist()), scores).detections(dataset.config.classes)
     return read_boxes(path, scored=True).detections(dataset.config.classes)

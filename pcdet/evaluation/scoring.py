@@ -5,10 +5,14 @@ from functools import singledispatch
 from pathlib import Path
 
 from pcdet.datasets.base import Dataset
+from pcdet.datasets.custom import Custom
 from pcdet.datasets.kitti import Kitti
+from pcdet.datasets.waymo import Waymo
 from pcdet.errors import UserError
 from pcdet.evaluation.kitti.detections import score_kitti_detections
+from pcdet.evaluation.plain.detections import score_plain_detections
 from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.waymo.detections import score_waymo_detections
 from pcdet.structures.boxes import Detections
 
 
@@ -21,3 +25,5 @@ def score_detections(
 
 
 score_detections.register(Kitti, score_kitti_detections)
+score_detections.register(Waymo, score_waymo_detections)
+score_detections.register(Custom, score_plain_detections)

@@ -52,9 +52,9 @@ def _whole_drives(sizes: np.ndarray, has_labels: np.ndarray, count: int) -> np.n
         order = rng.permutation(len(sizes))
         taken = order[: np.abs(np.cumsum(sizes[order]) - count).argmin() + 1]
         frames, with_labels = sizes[taken].sum(), labelled[taken].sum()
-        starves = frames == len(has_labels) or (total and with_labels > max(0.5, 2 * share) * total)
+        fair = frames < len(has_labels) and share * total / 2 <= with_labels <= 2 * share * total
         miss = abs(frames / count - 1) + (abs(with_labels / (share * total) - 1) if total else 0)
-        if count / 2 <= frames <= count * 2 and not starves and miss < least:
+        if count / 2 <= frames <= count * 2 and fair and miss < least:
             best, least = taken, miss
     return None if best is None else np.repeat(np.isin(np.arange(len(sizes)), best), sizes)
 

@@ -1,7 +1,6 @@
 """Scoring a folder of predictions in plain text."""
 
 from collections.abc import Iterable, Mapping
-from os.path import commonprefix
 from pathlib import Path
 
 from pcdet.datasets.custom_format.boxes import NamedBoxes, class_key, read_boxes
@@ -39,10 +38,9 @@ def score_plain_folders(
     ids = list(result_files) if split is None else read_ids(split)
     if result_files.keys().isdisjoint(ids):
         raise UserError(f"No frame in {split} has a file in {predictions}. Check the split, or leave it out.")
-    if label_files.keys().isdisjoint(ids):
-        # Clouds in one folder beside the labels have ids that start with that folder's name.
-        head, separator, _ = commonprefix(ids).rpartition("__")
-        label_files = {head + separator + name: path for name, path in label_files.items()}
+    # Clouds in one folder beside the labels have ids that start with that folder's name.
+    if label_files.keys().isdisjoint(ids) and len(heads := {name.partition("__")[0] for name in ids}) == 1:
+        label_files = {f"{head}__{name}": path for head in heads for name, path in label_files.items()}
     if label_files.keys().isdisjoint(ids):
         raise UserError(f"No frame to score ({sample_of(ids)}) has a label file in {labels}. Check --labels.")
     gaps = {

@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pcdet.config.schema import DataConfig
+from pcdet.datasets import open_dataset
+from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, parse_boxes
+from pcdet.datasets.custom_format.folder import frame_id
+from pcdet.errors import UserError
+
+BOX = "1 2 3 4 5 6 0.5"
+
+
+def make(root, *names, points=((1, 2, 3, 51),)):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(f"{BOX} car\n".encode() if name.endswith(".txt") else np.float32(points).tobytes())
+
+
+def open_custom(root, **settings):
+    return open_dataset(DataConfig(name="custom", root=root, classes=["Car"], range=(0, 0, 0, 9, 9, 9), **settings))
+
+
+def test_ids_follow_paths_and_later_clouds_join_the_training_split(tmp_path):
+    make(
+        tmp_path, "b/10.bin", "b/9.bin", "a/9.bin", "a/._9.bin", "run/round_1/9.bin", "run/run.json", "run/config.yaml"
+    )
+    (tmp_path / "a/again").symlink_to(tmp_path)
+    (tmp_path / "val").write_text("b__9\n")
+    assert open_custom(tmp_path, val_ids=tmp_path / "val").ids("train") == ["a__9", "b__10"]
+    make(tmp_path, "0.5.bin")
+    dataset = open_custom(tmp_path, val_ids=tmp_path / "val")
+    assert (dataset.ids("train"), dataset.ids("val")) == (["0.5", "a__9", "b__10"], ["b__9"])
+    (tmp_path / "b/9.bin").unlink()
+    with pytest.raises(UserError, match=r"have no cloud .*b__9"):
+        open_custom(tmp_path, val_ids=tmp_path / "val")
+
+
+@pytest.mark.parametrize("names", [("a.bin", "a.pcd"), ("a/b.bin", "a__b.bin"), ("a.bin", "A.npy")])
+def test_clouds_that_would_share_an_id_are_both_named(tmp_path, names):
+    make(tmp_path, *names)
+    with pytest.raises(UserError, match="would share") as raised:
+        open_custom(tmp_path)
+    assert all(name in str(raised.value) for name in names)
+
+
+@given(st.text(min_size=1))
+def test_an_id_is_one_safe_name(stem):
+    name = frame_id(stem)
+    assert name.isprintable() and name == name.strip() == frame_id(name)
+    assert name[0] not in ".#=+-@" and not set(name) & set('/\\:*?"<>|,')
+
+
+@pytest.mark.parametrize(
+    "place", ["labels/a/b/1.txt", "labels/a__b__1.txt", "a/b/1.txt", "a/b/labels/1.txt", "a/labels/1.txt"]
+)
+def test_where_labels_may_lie(tmp_path, place):
+    make(tmp_path, "a/b/1.bin", "a/b/2.bin", place)
+    dataset = open_custom(tmp_path)
+    assert list(map(dataset.has_labels, dataset.ids("train"))) == [True, False]
+    assert dataset.labels("a__b__1").classes.tolist() == [0]
+    with pytest.raises(UserError, match=r"2\.bin has no label file"):
+        dataset.labels("a__b__2")
+
+
+@pytest.mark.parametrize(("other", "cause"), [("a/1.txt", "in both"), ("b/1.bin", "may belong to")])
+def test_ambiguous_labels_are_refused(tmp_path, other, cause):
+    make(tmp_path, "a/1.bin", "labels/1.txt", other)
+    with pytest.raises(UserError, match=cause):
+        open_custom(tmp_path).labels("a__1")
+
+
+def test_points_keep_their_place_and_bad_intensities_are_named(tmp_path, caplog):
+    make(tmp_path, "a.bin", points=[(1, 2, 3, 51), (4, 5, 6, np.nan), (7, 8, 9, 999)])
+    points = open_custom(tmp_path, intensity_scale=255).scans.points("a")
+    np.testing.assert_allclose(points, [(1, 2, 3, 0.2), (4, 5, 6, 0), (7, 8, 9, 1)])
+    assert "a.bin: 1 intensities" in caplog.text
+
+
+def test_boxes_as_people_type_them(caplog):
+    text = f"# x y z\r\n\r\n{BOX}\tTraffic   Cone \r\n{BOX} class 2\r\n1 2 3 0 5 6 0 Car\r\n1 nan 3 4 5 6 0 Car"
+    boxes = parse_boxes(text, Path("a.txt"))
+    assert boxes.names == ("Traffic Cone", "class 2")
+    assert boxes.labels(["Car", "traffic cone"]).classes.tolist() == [1, -1]
+    assert "a.txt, line 5" in caplog.text and "a.txt, line 6" in caplog.text
+    with pytest.raises(UserError, match="line 5"):
+        parse_boxes(text, Path("a.txt"), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (BOX, "has 7 values"),
+        ("1,5 2 3 4 5 6 0 Car", "'1,5' is no number"),
+        (f"{BOX} Car 0.93", "Is it a score"),
+        (f"{BOX} 0.1 0.2 Car", "or a velocity"),
+        ("Car 0 0 0 1 1 9 9 1.5 1.6 3.9 0 1 20 0", "KITTI label"),
+    ],
+)
+def test_a_malformed_line_is_named(line, cause):
+    with pytest.raises(UserError, match=f"a.txt, line 2.*{cause}"):
+        parse_boxes(f"\n{line}", Path("a.txt"))
+
+
+@given(st.lists(st.floats(2**-20, 2**20, width=32), min_size=8, max_size=8), st.sampled_from(["Car", "class 2", "7"]))
+def test_text_gives_back_every_bit(values, name):
+    boxes = NamedBoxes(np.float32([values[:7]]), (name,), np.float32(values[7:]))
+    read = parse_boxes(format_boxes(boxes), Path("a.txt"), scored=True)
+    assert (read.geometry.tolist(), read.names, read.scores.tolist()) == ([values[:7]], (name,), values[7:])

@@ -1,0 +1,86 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import pcdet
+from pcdet.cli.main import main
+from tests.fixtures.clouds import proposed_config, write_own_clouds
+from tests.fixtures.configs import tiny_config
+
+
+@pytest.fixture
+def root(tiny_root, tmp_path):
+    root = write_own_clouds(tmp_path / "clouds", tiny_root)
+    proposed_config(root, tmp_path / "out")
+    return root
+
+
+@pytest.fixture
+def check(root, capsys):
+    def run(*overrides):
+        status = main(["check", "--cfg", str(root.parent / "out/config.yaml"), "--set", "seed=0", *overrides])
+        return status, capsys.readouterr().out
+
+    return run
+
+
+def test_counts_on_kitti(tiny_root):
+    inspection = pcdet.check(tiny_config("second", tiny_root, "data.classes=[Car]"))
+    names = [line.split()[0] for path in tiny_root.glob("training/label_2/*") for line in path.read_text().splitlines()]
+    assert inspection.counts["Frames"] == (12, 4)
+    assert sum(inspection.counts["Car boxes"]) == names.count("Car")
+    assert f"'Pedestrian' ({names.count('Pedestrian')})" in inspection.table()
+    assert not inspection.stops
+
+
+def test_faults_that_a_run_survives_are_warnings(root, check):
+    assert "duplicates" not in check()[1]
+    clouds = sorted(root.glob("*.npy"))
+    shutil.copy(clouds[0], clouds[-1])
+    clouds[1].write_bytes(b"")
+    (root / f"labels/{clouds[2].stem}.txt").write_text("500 0 0 4 2 2 0 Car\n9 0 0 4 2 2 0 Carr\n9 0 0 0 2 2 0 Car")
+    (root / "labels/lost.txt").touch()
+    status, printed = check()
+    assert status == 0
+    for finding in (
+        f"duplicates of training clouds ({clouds[0].stem} = {clouds[-1].stem})",
+        f"1 cloud(s) have no points ({clouds[1].stem})",
+        "1 box(es) lie outside data.range",
+        "box(es) hold no points",
+        "'Carr': Did you mean 'Car'?",
+        f"{clouds[2].stem}.txt, line 3",
+        "belong to no cloud (labels/lost.txt)",
+    ):
+        assert finding in printed
+
+
+def test_every_unreadable_file_is_named(root, check):
+    clouds = sorted(root.glob("*.npy"))
+    clouds[0].write_text("not a cloud")
+    np.save(clouds[5], np.load(clouds[5]) + np.array([3000, 1700, 20, 0]))
+    (root / f"labels/{clouds[7].stem}.txt").write_text("1 2 3")
+    status, printed = check()
+    assert (status, printed.count("Stops a run")) == (2, 3)
+    assert all(name in printed for name in (clouds[0].name, clouds[5].name, f"{clouds[7].stem}.txt, line 1"))
+
+
+@pytest.mark.parametrize(
+    ("override", "status", "finding"),
+    [
+        ("data.range=[-96, -96, -3, -80, -80, 1]", 2, "Nothing to learn from"),
+        ("data.root=nowhere", 2, "is not a folder"),
+        ("data.intensity_scale=255", 0, "Set data.intensity_scale to 1."),
+        ("model.anchors.Car.size=[1, 1, 1]", 0, "model.anchors.Car is unlike"),
+        ("data.range=[0, -16, -1.5, 32, 16, 2.5]", 0, "The ground is at z = -1."),
+    ],
+)
+def test_settings_that_do_not_suit_the_data(check, override, status, finding):
+    assert finding not in check()[1]
+    found = check(override)
+    assert found[0] == status and finding in found[1]
+
+
+def test_missing_labels_stop_only_a_simulated_loop(root, check):
+    shutil.rmtree(root / "labels")
+    assert [check()[0], check("data.labelled_by_people=false")[0]] == [0, 2]

@@ -1,0 +1,157 @@
+import shutil
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pcdet
+from pcdet.cli.main import main
+from pcdet.datasets import open_dataset
+from pcdet.errors import UserError
+from pcdet.survey import sampling
+from pcdet.survey.splitting import set_aside
+from tests.fixtures.clouds import write_own_clouds
+
+
+def field(count=1001, columns=4, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.uniform((-20, -20, -1.5, 0, 0), (20, 20, -1.45, 1, 31), (count, 5)).astype(np.float32)[:, :columns]
+
+
+def init(root, *flags):
+    return main(["init", str(root), "--device", "cpu", "--output", str(root.parent / "out"), *flags])
+
+
+def written(root):
+    return pcdet.load_config(root.parent / "out/config.yaml")
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "clouds").mkdir()
+    for index in range(10):
+        field(seed=index).tofile(tmp_path / f"clouds/{index}.bin")
+    return tmp_path / "clouds"
+
+
+def test_raised_real_scans_show_their_ground_and_scale(kitti_sample, root, capsys):
+    for index, path in enumerate(sorted((kitti_sample / "training/velodyne").iterdir())[::27]):
+        points = np.fromfile(path, "<f4").reshape(-1, 4) * (1, 1, 1, 255) + (0, 0, 1.7, 0)
+        points.astype("<f4").tofile(root / f"{index}.bin")
+    config = pcdet.init(root, root.parent / "out", device="cpu") and written(root)
+    assert config.data.intensity_scale == 255
+    assert config.model.anchors["Car"].bottom == pytest.approx(1.7 - 1.73, abs=0.15)  # KITTI's sensor is 1.73 m up.
+    assert config.data.range[2] < -0.5 and config.data.range[5] > 2
+    assert config.augment.mirror == ("y",)
+    assert main(["check", "--cfg", str(root.parent / "out/config.yaml")]) == 0
+    printed = capsys.readouterr().out
+    assert f"Ground height: z = {config.model.anchors['Car'].bottom:.2f}" in printed and "0 to 255" in printed
+
+
+def test_the_folder_is_never_written_to_and_the_config_works_anywhere(root, monkeypatch, capsys):
+    before = sorted(root.rglob("*"))
+    monkeypatch.chdir(root)
+    assert main(["init", ".", "--device", "cpu"]) == 2
+    assert "never writes into" in capsys.readouterr().err
+    assert main(["init", ".", "--device", "cpu", "--output", "../out", "--classes", "traffic cone", "no", "1.5"]) == 0
+    monkeypatch.chdir("/")
+    config = written(root)
+    assert config.data.classes == ("traffic cone", "no", "1.5")
+    assert config.model.anchors["traffic cone"].size[2] < 1
+    assert open_dataset(config.data).ids("val") == ["8", "9"]
+    assert sorted(root.rglob("*")) == before
+
+
+def test_an_earlier_config_is_replaced_only_by_force(root):
+    assert [init(root), init(root), init(root, "--val-share", "0.5")] == [0, 0, 2]
+    assert len(open_dataset(written(root).data).ids("val")) == 2
+    assert init(root, "--val-share", "0.5", "--force") == 0
+    assert len(open_dataset(written(root).data).ids("val")) == 5
+
+
+def test_columns_are_inferred_or_asked_for(root, capsys):
+    for count, status in (1001, 0), (1000, 2):
+        for path in root.iterdir():
+            field(count, columns=5).tofile(path)
+        assert init(root, "--force") == status
+    assert "--bin-columns" in capsys.readouterr().err
+    assert init(root, "--force", "--bin-columns", "5") == 0
+    assert open_dataset(written(root).data).scans.points("0").shape == (1000, 4)
+
+
+def test_a_cloud_in_a_maps_frame_is_refused_before_training(root, capsys):
+    assert init(root) == 0
+    (field() + np.float32([3000, 1700, 21.5, 0])).tofile(root / "0.bin")
+    flags = ["--cfg", str(root.parent / "out/config.yaml")]
+    capsys.readouterr()
+    for command in ["init", root], ["train", *flags], ["train-active", *flags]:
+        assert main([*map(str, command), "--device", "cpu", "--output", str(root.parent / "run")]) == 2
+        assert ", 20), far from the origin" in capsys.readouterr().err
+    assert main(["check", *flags]) == 2
+    assert not (root.parent / "run").exists()
+
+
+def test_openpcdets_layout_works_as_it_is(tiny_root, tmp_path):
+    root = tmp_path / "custom"
+    shutil.move(write_own_clouds(root / "points", tiny_root) / "labels", root)
+    ids = sorted(path.stem for path in (root / "points").iterdir())
+    for name, text in {
+        "ImageSets/val.txt": ids[3:5],
+        "ImageSets/train.txt": ids[:3] + ids[5:],
+        "gt_database/0.bin": "a",
+    }.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text("\n".join(text))
+    assert init(root) == 0
+    config = written(root)
+    dataset = open_dataset(config.data)
+    assert (dataset.ids("train"), dataset.ids("val")) == (ids[:3] + ids[5:], ids[3:5])
+    cars = np.concatenate([labels.geometry[labels.classes == 0] for labels in map(dataset.labels, ids)])
+    assert config.model.anchors["Car"].size == pytest.approx(np.median(cars[:, 3:6], axis=0), abs=0.006)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("scale", [0, 0.003, 0.2, 1, 9])
+def test_a_scene_of_any_size_gets_a_valid_grid(root, scale, device):
+    for path in root.iterdir():
+        (field() * np.float32([scale, scale, 1, 1])).tofile(path)
+    pcdet.init(root, root.parent / "out", device=device)
+    config = written(root)
+    assert config.data.range[3] >= min(19 * scale, 50)
+    assert (config.model.bev[0].width == 128) == (device == "cuda")
+
+
+def test_many_clouds_are_sampled(root, monkeypatch):
+    for index in range(10, 1500):
+        (root / f"{index}.bin").hardlink_to(root / "0.bin")
+    reads, read_cloud = [], sampling.read_cloud
+    monkeypatch.setattr(sampling, "read_cloud", lambda *args: reads.append(args) or read_cloud(*args))
+    assert len(pcdet.init(root, root.parent / "out", device="cpu").validation.ids) == 200
+    assert len(reads) == 200
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"val_share": 1}, "--val-share"), ({"classes": ["Car", "car"]}, "twice"), ({"classes": ["Car,Bus"]}, "spaces")],
+)
+def test_bad_options_are_refused(root, options, cause):
+    with pytest.raises(UserError, match=cause):
+        pcdet.init(root, root.parent / "out", device="cpu", **options)
+
+
+def test_validation_takes_whole_drives_and_its_share_of_the_labels():
+    paths = {f"{drive}__{index}": f"{drive}/{index}.bin" for drive in "abcde" for index in range(10)}
+    chosen = set_aside(paths, (), 0.4).ids
+    assert len(chosen) == 20 and len({name[0] for name in chosen}) == 2
+    labelled = list(paths)[:10]
+    assert len(set(set_aside(paths, labelled, 0.2).ids) & set(labelled)) == 2
+
+
+@given(st.integers(1, 900), st.floats(0, 0.99), st.integers(0, 900))
+def test_one_drive_is_cut_into_a_few_blocks(count, share, labelled):
+    paths = {str(index): f"{index}.bin" for index in range(count)}
+    chosen = set(set_aside(paths, set(list(paths)[:labelled]), share).ids)
+    assert abs(len(chosen) - share * count) <= 1 and len(chosen) < count
+    assert sum(inside for inside, _ in groupby(name in chosen for name in paths)) <= 5
