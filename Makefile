@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --constraint requirements.txt --editable
 demo: $(VENV)/.installed
 	$(BIN)/python tools/train_active.py --cfg cfgs/demo/second_crb.yaml
 
-test: lint
+test: lint $(VENV)/datumaro/.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2
 
 lint: $(VENV)/.installed-dev
@@ -34,3 +34,8 @@ $(VENV)/.installed: pyproject.toml setup.py requirements.txt | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml setup.py requirements.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/datumaro/.installed: tests/interop/annotations/requirements.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --no-compile --requirement $<
+	touch $@

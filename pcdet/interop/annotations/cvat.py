@@ -54,6 +54,8 @@ class _Subset(BaseModel):
 
 
 _SUBSET = TypeAdapter(_Subset)
+_HEADER = {"dm_format_version": "1.0", "media_type": 6, "info": {}}
+"""Without media type 6, point clouds, a recent Datumaro expects images and refuses the file."""
 
 
 class Cvat(Tool):
@@ -77,7 +79,7 @@ class Cvat(Tool):
             for number, frame_id in enumerate(sorted(frames))
         ]
         labels = {"labels": [{"name": name, "parent": "", "attributes": []} for name in classes], "attributes": []}
-        write_json(folder / "annotations/default.json", {"info": {}, "categories": {"label": labels}, "items": items})
+        write_json(folder / "annotations/default.json", _HEADER | {"categories": {"label": labels}, "items": items})
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         with zipfile.ZipFile(folder / "upload.zip", "w") as archive:
             for path in files:

@@ -1,0 +1,191 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pcdet import import_labels, train_active
+from pcdet.active.ledger import Ledger
+from pcdet.active.requests import read_prelabels
+from pcdet.active.returns import Verdict
+from pcdet.active.run_folder import claim
+from pcdet.cli.main import main
+from pcdet.datasets import open_dataset
+from pcdet.errors import UserError
+from pcdet.interop.annotations import TOOLS
+from pcdet.interop.annotations.boxes import same_boxes
+from tests.fixtures.people import add_clouds, export, people_config, picks, truth
+from tests.fixtures.runs import every_file
+
+
+@pytest.fixture(scope="module")
+def waiting(tmp_path_factory):
+    """A run that has trained on frames 00 to 03, and sent five more out with pre-labels."""
+    root = tmp_path_factory.mktemp("waiting") / "clouds"
+    export(root, add_clouds(root, range(12))[:4])
+    train_active(people_config(root), root.with_name("run"))
+    return root.with_name("run")
+
+
+@pytest.fixture
+def run(waiting, tmp_path):
+    return shutil.copytree(waiting, tmp_path / "run")
+
+
+@pytest.fixture
+def asked(run):
+    return picks(run, 1)
+
+
+@pytest.fixture
+def exported(tmp_path_factory):
+    return lambda *args, **kwargs: export(tmp_path_factory.mktemp("export"), *args, **kwargs)
+
+
+def verdicts(run, path, **options):
+    return dict(import_labels(run, path, **options).verdicts)
+
+
+@pytest.mark.parametrize("tool", TOOLS.names())
+def test_each_tools_zip_is_taken_and_a_second_import_changes_nothing(run, asked, exported, tmp_path, tool):
+    path = shutil.make_archive(tmp_path / "back", "zip", exported(asked[:3], tool))
+    assert import_labels(run, path).pending == tuple(asked[3:])
+    labels = Ledger.read(run).current()
+    assert labels.keys() == set(asked[:3])
+    assert all(same_boxes(boxes, truth(frame_id)) for frame_id, boxes in labels.items())
+    before = every_file(run)
+    assert verdicts(run, path) == dict.fromkeys(asked[:3], Verdict.KNOWN)
+    assert every_file(run) == before
+
+
+@pytest.mark.parametrize("tool", TOOLS.names())
+def test_unchanged_prelabels_need_the_users_word(run, asked, exported, tool):
+    edited, *untouched = asked
+    sent = {
+        name: [box._replace(heading=round(box.heading % 6.283185, 2)) for box in boxes[::-1]]
+        for name, boxes in read_prelabels(run).items()
+    }
+    sent[edited][0] = sent[edited][0]._replace(x=sent[edited][0].x + 0.01)
+    path = exported(sent, tool)
+    assert verdicts(run, path) == {edited: Verdict.NEW} | dict.fromkeys(untouched, Verdict.PRELABELS)
+    assert import_labels(run, path, accept_unchanged=True, only=untouched[:1]).pending == tuple(untouched[1:])
+    assert import_labels(run, path, accept_unchanged=True).pending == ()
+
+
+def test_a_package_edited_in_place_is_an_export_and_an_empty_file_is_a_label(run, asked):
+    empty, missing, *_ = asked
+    (run / f"round_1/for_text/labels/{empty}.txt").write_text("")
+    (run / f"round_1/for_text/labels/{missing}.txt").unlink()
+    assert import_labels(run, run / "round_1/for_text").pending == tuple(asked[1:])
+    assert Ledger.read(run).current() == {empty: ()}
+
+
+def test_frames_that_cvat_lists_without_boxes_need_the_users_word(run, asked, exported):
+    path = exported({asked[0]: truth(asked[0]), asked[1]: []}, "cvat")
+    assert verdicts(run, path) == {asked[0]: Verdict.NEW, asked[1]: Verdict.EMPTY}
+    assert verdicts(run, path, accept_empty=True) == {asked[0]: Verdict.KNOWN, asked[1]: Verdict.NEW}
+
+
+def test_untouched_frames_in_a_second_annotators_export_do_not_replace_the_firsts_work(run, asked, exported):
+    import_labels(run, exported(asked[:2]))
+    path = exported({"00": [], asked[0]: [], asked[1]: read_prelabels(run)[asked[1]]}, "cvat")
+    assert set(verdicts(run, path, accept_empty=True, accept_unchanged=True).values()) == {Verdict.UNTOUCHED}
+
+
+def test_a_correction_keeps_the_earlier_labels_and_an_old_export_does_not_undo_it(run, asked, exported):
+    frame, old = asked[0], exported(asked[:1])
+    import_labels(run, old)
+    before = every_file(run).items()
+    assert verdicts(run, exported({frame: truth("50")})) == {frame: Verdict.CORRECTED}
+    assert every_file(run).items() > before
+    assert verdicts(run, old) == {frame: Verdict.OUTDATED}
+    assert same_boxes(Ledger.read(run).current()[frame], truth("50"))
+    assert verdicts(run, old, overrule=True) == {frame: Verdict.CORRECTED}
+    assert same_boxes(Ledger.read(run).current()[frame], truth(frame))
+
+
+def test_a_skipped_frame_stays_skipped_until_that_is_overruled(run, asked, exported):
+    assert import_labels(run, skip=asked[:1]).pending == tuple(asked[1:])
+    assert import_labels(run, skip=asked[:1]).folder is None
+    assert verdicts(run, exported(asked[:1])) == {asked[0]: Verdict.SKIPPED}
+    import_labels(run, exported(asked[:1]), overrule=True)
+    assert list(Ledger.read(run).current()) == asked[:1]
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "flags", "message"),
+    [
+        ("99.txt", "", [], "1 frame(s) are none of this run's: '99'"),
+        ("00.txt", "1 2 0 4 2 1 0 Carr", [], "'Carr' (1). The first is in frame '00'"),
+        ("00.txt", "1 2 0 4 2 nan 0 Car", [], "00.txt, line 1"),
+        ("00.txt", "", ["--skip", "99"], "has no frame 99"),
+        ("00.txt", "", ["--only", "01"], "the export does not hold: 01"),
+        ("00.txt", "", ["--rename", "Van=Lorry"], "'Lorry' is none of data.classes"),
+        ("00.txt", "", ["--ignore", "car"], "'car' is one of data.classes"),
+        ("11.txt", "", [], "Frame '11' has other boxes in"),
+    ],
+)
+def test_one_fault_refuses_the_whole_import(run, exported, capsys, name, line, flags, message):
+    path, before = exported(["10", "11"]), every_file(run)
+    (path / name).write_text(line)
+    assert main(["import", str(run), str(path), *flags]) == 2
+    assert message in capsys.readouterr().err
+    assert every_file(run) == before
+
+
+def test_other_classes_can_be_renamed_or_ignored_and_letter_case_is_no_matter(run, asked, exported):
+    boxes = [truth("00")[0]._replace(name=name) for name in ("CAR", "Van", "lamp post")]
+    assert (
+        main(["import", str(run), str(exported({asked[0]: boxes})), "--rename", "van=car", "--ignore", "lamp post"])
+        == 0
+    )
+    assert [box.name for box in Ledger.read(run).current()[asked[0]]] == ["Car", "Car", "lamp post"]
+
+
+def test_labels_may_lie_in_subfolders_as_their_clouds_do(tmp_path):
+    (root := tmp_path / "clouds").mkdir()
+    (back := tmp_path / "back").mkdir()
+    for drive in ("north", "south"):
+        export(back / drive, add_clouds(root / drive, [1]))
+    train_active(people_config(root), tmp_path / "run")
+    assert verdicts(tmp_path / "run", back) == {"north__01": Verdict.NEW, "south__01": Verdict.NEW}
+
+
+def test_a_new_run_takes_over_anothers_imports(run, waiting, asked, exported, tmp_path):
+    import_labels(run, exported(asked[:3]), skip=asked[4:])
+    other = shutil.copytree(waiting, tmp_path / "other")
+    assert import_labels(other, run).pending == (asked[3],)
+    assert Ledger.read(other).current() == Ledger.read(run).current()
+
+
+def test_two_imports_at_once_never_share_a_folder(run, asked, exported):
+    stale = Ledger.read(run)
+    import_labels(run, exported(asked[:1]))
+    before = every_file(run)
+    with pytest.raises(UserError, match="Another import"):
+        stale.append("", {asked[1]: []}, [])
+    assert every_file(run) == before
+
+
+def test_imports_of_a_newer_format_are_refused(run, asked, exported):
+    import_labels(run, exported(asked[:1]))
+    (run / "imports/0001/import.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match=r"import\.json is of format 2"):
+        import_labels(run, exported(asked))
+
+
+def test_only_a_run_that_asks_people_takes_labels(waiting, exported, tmp_path):
+    with pytest.raises(UserError, match="is not a pcdet run"):
+        import_labels(tmp_path, exported(["00"]))
+    config = people_config(waiting.with_name("clouds"), "data.labelled_by_people=false")
+    with (
+        claim(tmp_path, "train-active", config, open_dataset(config.data)),
+        pytest.raises(UserError, match="no labels"),
+    ):
+        import_labels(tmp_path, exported(["00"]))
+
+
+def test_importing_needs_no_torch(run, asked, exported):
+    script = "import sys, pcdet; pcdet.import_labels(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, run, exported(asked)], check=True)
+    assert len(Ledger.read(run).current()) == 5
