@@ -113,17 +113,17 @@ class FrameSet:
     def _scan(self, signals: Signals, keep: bool) -> Iterator[tuple[View, np.ndarray | slice, list[np.ndarray]]]:
         """Each batch's view, its rows that stay in the set, and its signals. No batch depends on another."""
         is_first = not self.is_scanned
-        counts, stays = [], []
+        # Filled in place, since a small tensor kept from each batch would fragment the heap.
+        counts, stays, start = np.zeros((len(self), len(self.classes)), int), np.ones(len(self), bool), 0
         for view in self._scanner.views(self.ids, self.description, keep, self.batched):
+            batch = slice(start, start := start + len(view.valid))
             parts = [_to_rows(part, len(view.valid)) for part in signals(view)]
-            rows: np.ndarray | slice = slice(None)
             if is_first:
-                counts.append(view.class_counts.cpu().numpy())
-                stays.append(view.valid.any(1).cpu().numpy() | (self._blank_ids is None))
-                rows = rows if stays[-1].all() else stays[-1]
-            yield view, rows, parts
-        if counts:
-            self._note(np.concatenate(counts), np.concatenate(stays))
+                counts[batch] = view.class_counts.cpu().numpy()
+                stays[batch] = self._blank_ids is None or view.valid.any(1).cpu().numpy()
+            yield view, slice(None) if stays[batch].all() else stays[batch], parts
+        if is_first:
+            self._note(counts, stays)
 
     def _note(self, class_counts: np.ndarray, stays: np.ndarray) -> None:
         self._class_counts = class_counts[stays]

@@ -77,6 +77,7 @@ def test_an_entry_point_is_a_plugin(tmp_path, monkeypatch):
         ("def score", "def rate", "Give Doubt the method score"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Field name")
 def test_a_faulty_plugin_is_named(tmp_path, old, new, message):
     (tmp_path / "doubt.py").write_text((tmp_path / "doubt.py").read_text().replace(old, new))
     with pytest.raises(UserError, match=message):
