@@ -69,6 +69,8 @@ def _train(
     extra_epoch = plan(epochs)
     epoch_length = len(extra_epoch)
     passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
+    if runtime.device.type == "cuda":
+        detector.capture_graphs({len(step.ids) for step in extra_epoch})
     samples = TrainingSamples(scans, labelled, config, round_index)
     batches = load_batches(partial(_make_batch, samples), passes, runtime)
     results = _compute_losses(detector, passes, batches, config.seed, round_index)

@@ -49,7 +49,7 @@ class Kernel:
             self._run_on_cpu(count, args)
 
     def _run_on_cpu(self, count: int, args: tuple) -> None:
-        arrays = tuple(arg.detach().contiguous().numpy() if hasattr(arg, "is_cuda") else arg for arg in args)
+        arrays = tuple(map(_as_array, args))
         threads = min(count, _thread_count())
         if threads == 1:
             self._serial(0, count, arrays)
@@ -99,6 +99,12 @@ def _source_digest(function: Callable) -> str:
         if inspect.isfunction(callee) and callee.__module__.startswith("pcdet."):
             digest.update(_source_digest(callee).encode())
     return digest.hexdigest()
+
+
+def _as_array(value: Any) -> Any:
+    if isinstance(value, tuple):  # numba's parallel loops cannot pass a tuple within a tuple.
+        return np.array(value)
+    return value.detach().contiguous().numpy() if hasattr(value, "is_cuda") else value
 
 
 def _thread_count() -> int:

@@ -140,3 +140,34 @@ def test_roi_losses_on_a_case_worked_by_hand(tiny_root):
         "roi_box": (pytest.approx(4.5 * 0.1**2, rel=1e-4), 1),
         "roi_corner": (pytest.approx(0.5 * 0.5**2, rel=1e-4), 1),
     }
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("exact_fp32")
+def test_cuda_graphs_change_no_gradient(config):
+    (scans, labels), gradients = read(config, 3), []
+    for graphed in False, True:
+        detector = build_detector(config).place(torch.device("cuda"), torch.float32)
+        if graphed:
+            detector.capture_graphs([1, 2])
+        for batch in slice(0, 2), slice(0, 1), slice(1, 3):
+            detector.zero_grad()
+            sum(losses_of(detector, scans[batch], labels[batch]).means().values()).backward()
+        gradients.append(torch.cat([weight.grad.flatten() for weight in detector.parameters()]))
+    assert (gradients[0] - gradients[1]).norm() < 1e-3 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_two_threads_give_the_gradients_of_one(tiny_root, dtype):
+    config, before, gradients = tiny_config("pv_rcnn", tiny_root), torch.get_num_threads(), []
+    try:
+        for threads in 1, 2, 2:
+            torch.set_num_threads(threads)
+            detector = build_detector(config).place(torch.device("cpu"), dtype)
+            sum(losses_of(detector, *read(config, 2)).means().values()).backward()
+            gradients.append(torch.cat([weight.grad.flatten() for weight in detector.parameters()]))
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(gradients[1], gradients[2])
+    # torch's own sums round differently on two threads.
+    assert (gradients[0] - gradients[1]).norm() <= (1e-4 if dtype == torch.float32 else 2e-2) * gradients[0].norm()

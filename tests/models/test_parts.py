@@ -122,9 +122,11 @@ def test_ball_pooling_equals_the_plain_loop(device, training, width):
 def test_the_sparse_backbone_equals_spconvs(device):
     torch.manual_seed(3)
     shape = (41, 32, 24)
-    ours = with_random_norms(SparseBackbone(SparseConfig(), 4, shape)).to(device).eval()
+    # On a GPU, spconv-triton spends most of a minute tuning itself to each width.
+    config = SparseConfig(widths=(16,) * 4, out_width=16) if device.type == "cuda" else SparseConfig()
+    ours = with_random_norms(SparseBackbone(config, 16, shape)).to(device).eval()
     sites = Sites((torch.rand(2 * math.prod(shape)) < 0.01).nonzero()[:, 0].to(device), shape, 2)
-    voxels = torch.randn(len(sites), 4, device=device)
+    voxels = torch.randn(len(sites), 16, device=device)
     with torch.set_grad_enabled(device.type == "cuda"):  # spconv has no backward pass on a CPU.
         results = ours(sites, voxels, torch.float32), run_with_spconv(ours, sites, voxels, torch.float32)
     for native, peer in zip(*results, strict=True):

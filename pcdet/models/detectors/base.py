@@ -1,6 +1,7 @@
 """What every detector shares: the trunk, and the three steps from scans to boxes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -12,6 +13,7 @@ from pcdet.config.schema import DataConfig
 from pcdet.models.anchor_head import AnchorHead, AnchorOutputs, Proposals
 from pcdet.models.bev_backbone import BevBackbone, BevMap
 from pcdet.models.detectors import DETECTORS
+from pcdet.models.graphs import DenseGraphs
 from pcdet.models.roi_targets import assign_rois
 from pcdet.models.sparse_backbone import SparseBackbone, Volume, flatten
 from pcdet.models.spconv_backbone import run_with_spconv
@@ -55,6 +57,7 @@ class Detector(nn.Module, ABC):
         self.sparse = SparseBackbone(config.sparse, data.point_columns, self.grid.shape)
         self.bev = BevBackbone(config.bev, self.sparse.bev_width)
         self.anchor_head = AnchorHead(config, data, self.bev.width, self.bev.output_shape(*self.sparse.bev_shape))
+        self._graphs: DenseGraphs | None = None
 
     @property
     def device(self) -> torch.device:
@@ -64,6 +67,12 @@ class Detector(nn.Module, ABC):
         """Move to a device, and compute the trunk's features in `dtype`. Weights, boxes and losses stay float32."""
         self.dtype = dtype
         return self.to(device)
+
+    def capture_graphs(self, batch_sizes: Iterable[int]) -> None:
+        """Speed up training on a GPU, for a caller that follows every `losses` with one backward pass."""
+        row = torch.zeros(self.sparse.bev_width, device=self.device, dtype=self.dtype)
+        shapes = [(size, *self.sparse.bev_shape) for size in batch_sizes]
+        self._graphs = DenseGraphs(self.bev, self.anchor_head, shapes, row)
 
     def forward(self, frames: Frames) -> BatchDetections:
         candidates = self.propose(frames)
@@ -109,8 +118,12 @@ class Detector(nn.Module, ABC):
         else:
             volumes = self.sparse(sites, voxels, self.dtype)
         flattened = flatten(volumes[-1])
-        bev = self.bev(flattened)
-        return Scene(frames, sites.per_frame() > 0, volumes, flattened, bev, self.anchor_head(bev))
+        if self._graphs and self.training and torch.is_grad_enabled():
+            bev, anchors = self._graphs(flattened)
+        else:
+            bev = self.bev(flattened)
+            anchors = self.anchor_head(bev)
+        return Scene(frames, sites.per_frame() > 0, volumes, flattened, bev, anchors)
 
     @abstractmethod
     def _describe(self, scene: Scene, proposals: Proposals) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pcdet.ops.cpu.storage import bits, load, store
 from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.rounding import blocks
 
 _BLOCK_ROWS = 256
 
@@ -56,7 +57,7 @@ def _input_gradient(
 
 
 def _column_sums(kernel: Kernel, x: Tensor, *args: Tensor) -> Tensor:
-    sums = torch.zeros(-(-len(x) // _BLOCK_ROWS), 2, x.shape[1])
+    sums = torch.zeros(blocks(len(x), _BLOCK_ROWS), 2, x.shape[1])
     kernel(len(sums), bits(x), *args, sums)
     return sums.sum(0, dtype=torch.float64)
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pcdet.ops.cpu.storage import bits, scratch, store
 from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.rounding import blocks, round_up
 from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
 
 _BLOCK_ROWS = 192
@@ -23,8 +24,8 @@ _MIN_TASKS = 16
 
 def _panels(width: int) -> tuple[int, int]:
     """Split columns into the fewest equal panels that fit a tile: their count, and their padded width."""
-    count = -(-width // (LANES * MAX_VECTORS))
-    return count, -(-width // (count * LANES)) * LANES
+    count = blocks(width, LANES * MAX_VECTORS)
+    return count, round_up(blocks(width, count), LANES)
 
 
 def _words(values: Tensor) -> Tensor:
@@ -79,7 +80,7 @@ def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | Non
         words = F.pad(words, (0, 0, 0, 0, 0, count * width - len(weight)))
     panels = words.unflatten(0, (count, width)).permute(0, 2, 3, 1)
     affine = torch.empty(0, 0) if affine is None else affine
-    _multiply_block(-(-len(table) // _BLOCK_ROWS) * count, _words(x), table, panels, affine, bits(out))
+    _multiply_block(blocks(len(table), _BLOCK_ROWS) * count, _words(x), table, panels, affine, bits(out))
     return out
 
 
@@ -133,7 +134,7 @@ def _sum_outer_products(
             sources[pairs], targets[pairs] = table[row, tap], row
             pairs += table[row, tap] >= 0
             row += 1
-        steps = -(-pairs // per_word)
+        steps = (pairs + per_word - 1) // per_word
         for step in range(steps):
             _pack_step(x, sources, pairs, step, b[step])
             _pack_step(gradient, targets, pairs, step, a[step])
@@ -149,13 +150,13 @@ def weight_gradient(x: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
     """(out, taps, in) float32: Σ_i gradient[i] ⊗ x[table[i, k]] for each tap k."""
     taps, inputs, outputs = table.shape[1], x.shape[1], gradient.shape[1]
     count, width = _panels(inputs)
-    height = -(-outputs // TILE_ROWS) * TILE_ROWS
+    height = round_up(outputs, TILE_ROWS)
     # The split depends on the sizes alone, so the sums do not depend on the number of threads.
-    splits = min(-(-_MIN_TASKS // taps), len(table) // 1024 + 1)
+    splits = min(blocks(_MIN_TASKS, taps), len(table) // 1024 + 1)
     word = torch.float32 if x.dtype == torch.float32 else torch.int32
     # Rows are an odd number of cache lines long, so that they do not evict each other.
     packed = [
-        torch.zeros(splits * taps, _PACKED_STEPS, (-(-columns // LANES) | 1) * LANES, dtype=word)
+        torch.zeros(splits * taps, _PACKED_STEPS, (blocks(columns, LANES) | 1) * LANES, dtype=word)
         for columns in (count * width, height)
     ]
     sums = torch.zeros(splits, taps, count, height, width)

@@ -14,6 +14,7 @@ from pcdet.config.model import MAX_BALL_SAMPLES
 from pcdet.ops.ball_query import first_within
 from pcdet.ops.cuda.launch import CudaKernel
 from pcdet.ops.norm import frozen_affine, norm_relu
+from pcdet.ops.rounding import blocks, power_of_two
 
 _TILE = 4096
 
@@ -110,9 +111,9 @@ class PaddedBalls:
         return out
 
     def tiling(self, width: int) -> tuple[int, tuple[int, ...]]:
-        rows, columns = self.members.numel(), triton.next_power_of_2(width)
+        rows, columns = self.members.numel(), power_of_two(width)
         per_tile = max(_TILE // columns, 1)
-        return triton.cdiv(rows, per_tile), (rows, self.members.shape[1], width, per_tile, columns)
+        return blocks(rows, per_tile), (rows, self.members.shape[1], width, per_tile, columns)
 
 
 class _Spread(torch.autograd.Function):

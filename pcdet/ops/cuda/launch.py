@@ -7,13 +7,14 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from cuda.core import LaunchConfig, Stream, launch
 from numba import cuda
 
+from pcdet.ops import rounding
 from pcdet.ops.kernels import cache_name
 
 THREADS_PER_BLOCK = 64
 
-numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = False  # Small inputs are no mistake.
 vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this name, which NumPy 2.5 removed.
 
 
@@ -26,18 +27,20 @@ class CudaKernel:
         self._compiled: dict[tuple, Any] = {}
 
     def __call__(self, blocks: int, threads: int, *args: Any) -> None:
+        # numba's own launch spends ten times longer on finding types and passing arguments.
         args = tuple(map(as_argument, args))
-        device = next(arg.device.index for arg in args if isinstance(arg, torch.Tensor))
-        stream = _stream(device, torch.cuda.current_stream(device).cuda_stream)
-        # numba's own dispatch on types costs several times more than the launch.
+        device = next(arg.get_device() for arg in args if isinstance(arg, torch.Tensor))
         kinds = device, *((arg.dtype, arg.ndim) if isinstance(arg, torch.Tensor) else type(arg) for arg in args)
         if kinds not in self._compiled:
-            self._compiled[kinds] = cuda.jit(signature_of(args), cache=True)(self.function)
-        self._compiled[kinds][blocks, threads, stream](args)
+            cuda.select_device(device)
+            (compiled,) = cuda.jit(signature_of(args), cache=True)(self.function).overloads.values()
+            self._compiled[kinds] = compiled.library.get_cufunc()
+        stream = _stream(torch.cuda.current_stream(device).cuda_stream)
+        launch(stream, LaunchConfig(grid=blocks, block=threads), self._compiled[kinds].kernel, *_flatten(args))
 
     def for_each(self, count: int, *args: Any) -> None:
         """At least `count` threads, with the count as the first argument."""
-        self(-(-count // THREADS_PER_BLOCK), THREADS_PER_BLOCK, count, *args)
+        self(rounding.blocks(count, THREADS_PER_BLOCK), THREADS_PER_BLOCK, count, *args)
 
 
 @cache
@@ -61,7 +64,16 @@ def signature_of(args: tuple) -> tuple:
     return (numba.typeof(tuple(examples)),)
 
 
-@cache
-def _stream(device: int, handle: int) -> Any:
-    cuda.select_device(device)
-    return cuda.external_stream(handle)
+def _flatten(args: tuple) -> list:
+    """In numba's calling convention, an array is two unused pointers, its size, item size, data, shape and strides."""
+    flat: list = []
+    for arg in args:
+        if isinstance(arg, torch.Tensor):
+            item = arg.itemsize
+            flat += 0, 0, arg.numel(), item, arg.data_ptr(), *arg.shape, *(item * step for step in arg.stride())
+        else:
+            flat += arg if isinstance(arg, tuple) else [arg]
+    return flat
+
+
+_stream = cache(Stream.from_handle)

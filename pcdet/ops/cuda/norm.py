@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pcdet.ops.rounding import blocks, power_of_two
+
 _TILE = 4096
 
 
@@ -28,7 +30,7 @@ def _scale_shift_relu(
 
 def scale_shift_relu(x: Tensor, affine: Tensor) -> Tensor:
     x, (rows, width) = x.contiguous(), x.shape
-    out, columns = torch.empty_like(x), triton.next_power_of_2(width)
+    out, columns = torch.empty_like(x), power_of_two(width)
     per_tile = max(_TILE // columns, 1)
-    _scale_shift_relu[triton.cdiv(rows, per_tile),](x, affine, out, rows, width, per_tile, columns)
+    _scale_shift_relu[blocks(rows, per_tile),](x, affine, out, rows, width, per_tile, columns)
     return out

@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pcdet.ops.rounding import blocks, power_of_two
+
 _ROWS = 128
 _GRADIENT_ROWS = 64
 _GRADIENT_TASKS = 1024
@@ -16,7 +18,7 @@ def _widest(x: Tensor) -> int:
 
 
 def _block(width: int, most: int) -> int:
-    return min(max(triton.next_power_of_2(width), 16), most)
+    return min(max(power_of_two(width), 16), most)
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -61,8 +63,8 @@ def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | Non
     out = x.new_empty((rows, outputs), dtype=dtype)
     widest = _widest(x)
     in_block, out_block = _block(inputs, widest // 2), _block(outputs, widest)
-    sizes = taps, inputs, outputs, _ROWS, in_block, out_block, triton.cdiv(inputs, in_block)
-    grid = triton.cdiv(rows, _ROWS), triton.cdiv(outputs, out_block)
+    sizes = taps, inputs, outputs, _ROWS, in_block, out_block, blocks(inputs, in_block)
+    grid = blocks(rows, _ROWS), blocks(outputs, out_block)
     _gather_matmul[grid](x.contiguous(), table, weight, affine, out, rows, *weight.stride(), *sizes)
     return out
 
@@ -102,13 +104,13 @@ def weight_gradient(x: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
     (rows, taps), inputs, outputs = table.shape, x.shape[1], gradient.shape[1]
     widest = _widest(x)
     in_block, out_block = _block(inputs, widest), _block(outputs, widest)
-    in_blocks = triton.cdiv(inputs, in_block)
-    tiles, chunks = in_blocks * triton.cdiv(outputs, out_block), max(triton.cdiv(rows, _GRADIENT_ROWS), 1)
+    in_blocks = blocks(inputs, in_block)
+    tiles, chunks = in_blocks * blocks(outputs, out_block), max(blocks(rows, _GRADIENT_ROWS), 1)
     # Each task owns its sums, so there are no atomics and the result repeats exactly.
-    splits = min(triton.cdiv(_GRADIENT_TASKS, taps * tiles), chunks)
+    splits = min(blocks(_GRADIENT_TASKS, taps * tiles), chunks)
     sums = x.new_empty((splits, outputs, taps, inputs), dtype=torch.float32)
     sizes = taps, inputs, outputs, _GRADIENT_ROWS, in_block, out_block, in_blocks
     _sum_outer_products[taps, splits, tiles](
-        x.contiguous(), table, gradient, sums, rows, triton.cdiv(chunks, splits), *sizes
+        x.contiguous(), table, gradient, sums, rows, blocks(chunks, splits), *sizes
     )
     return sums.sum(0)

@@ -18,6 +18,7 @@ from torch import Tensor
 from pcdet.ops.cpu.rows import TakeRows
 from pcdet.ops.kernels import Kernel
 from pcdet.ops.norm import scale_shift_relu
+from pcdet.ops.rounding import blocks
 from pcdet.ops.sparse.wiring import TableWiring, Wiring
 
 Kinds = tuple[int, ...]
@@ -137,7 +138,7 @@ class DenseCells:
 
     def convolved(self, stride: int) -> tuple["DenseCells", Wiring]:
         frames, height, width = self.shape
-        return DenseCells((frames, -(-height // stride), -(-width // stride))), _DenseWiring(self, stride, up=False)
+        return DenseCells((frames, blocks(height, stride), blocks(width, stride))), _DenseWiring(self, stride, up=False)
 
     def upsampled(self, stride: int) -> tuple["DenseCells", Wiring]:
         frames, height, width = self.shape

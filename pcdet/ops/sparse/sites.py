@@ -1,5 +1,6 @@
 """The occupied cells of a 3D grid, and their neighbour tables."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.rounding import blocks
 from pcdet.ops.sorting import sorted_unique
 from pcdet.ops.sparse.wiring import TableWiring
 
@@ -161,7 +163,7 @@ class Sites:
     def convolved(self, window: Window) -> tuple["Sites", TableWiring]:
         """A convolution with an output wherever its window holds a site."""
         shape = window.output_shape(self.shape)
-        most = int(np.prod(-(-np.array(window.size) // window.stride)))
+        most = math.prod(map(blocks, window.size, window.stride))
         # The spare row makes sure that the last distinct key is the filler.
         reached = self.keys.new_full((len(self) + 1, most), NO_SITE)
         _list_reached(len(self), self.keys, self.shape, shape, *window, reached)
