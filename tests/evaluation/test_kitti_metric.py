@@ -49,7 +49,7 @@ def crowded_frame(rng):
 
 @pytest.mark.parametrize(("seed", "frames"), [(0, 90), (1, 30), (2, 8), (3, 3), (4, 1)])
 def test_random_cases_score_as_in_plain_loops(tmp_path, monkeypatch, seed, frames):
-    monkeypatch.setattr(overlaps, "_PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("pcdet.evaluation.pairs._PAIRS_AT_ONCE", 100)
     rng = np.random.default_rng(seed)
     labels, detections = zip(*(crowded_frame(rng) for _ in range(frames)), strict=True)
     expected = reference_metrics(labels, detections)

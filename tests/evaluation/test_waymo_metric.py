@@ -17,7 +17,8 @@ from pcdet.datasets.waymo_format.messages import parse
 from pcdet.datasets.waymo_format.objects import LABEL, PREDICTION, table
 from pcdet.datasets.waymo_format.submission import FrameKey, ObjectsFile, write_objects
 from pcdet.errors import UserError
-from pcdet.evaluation.waymo.matching import CUTOFFS, Pairs, cutoffs_passed, find_pairs, match
+from pcdet.evaluation.pairs import Pairs
+from pcdet.evaluation.waymo.matching import CUTOFFS, cutoffs_passed, find_pairs, match
 
 KEYS = [FrameKey(f"drive{frame // 100}", 1000 + frame) for frame in range(200)]
 SPANS = {"[0, 30)": "_0_30", "[30, 50)": "_30_50", "[50, +inf)": "_50_inf"}
@@ -120,7 +121,7 @@ def test_no_overlapping_pair_is_passed_over(seed):
         if label["frame"] == found["frame"] and plain_iou(label["box"], found["box"]) >= 0.5
     }
     assert expected
-    assert set(zip(pairs.labels.tolist(), pairs.predictions.tolist(), strict=True)) == expected
+    assert set(zip(pairs.labels.tolist(), pairs.detections.tolist(), strict=True)) == expected
 
 
 @pytest.mark.parametrize(("label", "found", "ap"), [((2, 1, 1), (1, 1, 1), 100), ((2, 1, 0.01), (2, 1, 0.01), 0)])

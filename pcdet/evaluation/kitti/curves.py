@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pcdet.evaluation.kitti.overlaps import Pairs
+from pcdet.evaluation.pairs import Pairs
 
 STEPS = 41
 

@@ -1,30 +1,16 @@
 """How much labels and detections overlap, in the image and in the camera frame."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from pcdet.datasets.kitti_format.objects import Objects
+from pcdet.evaluation.pairs import Pairs, spans
 
-_PAIRS_AT_ONCE = 200_000
 _AROUND = np.array([[1, -1, -1, 1, 1], [1, 1, -1, -1, 1]])[:, :, None] / 2
 
 Measure = Callable[[Objects, np.ndarray, Objects, np.ndarray], np.ndarray]
 """The overlap of each chosen label with the chosen detection beside it."""
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Rows of labels and of detections, and their overlaps."""
-
-    labels: np.ndarray
-    detections: np.ndarray
-    overlaps: np.ndarray
-
-    def __getitem__(self, which: np.ndarray) -> Self:
-        return type(self)(self.labels[which], self.detections[which], self.overlaps[which])
 
 
 def find_pairs(labels: Objects, detections: Objects, measure: Measure, threshold: float) -> Pairs:
@@ -32,10 +18,7 @@ def find_pairs(labels: Objects, detections: Objects, measure: Measure, threshold
     starts = np.searchsorted(detections.frames, labels.frames)
     counts = np.searchsorted(detections.frames, labels.frames, "right") - starts
     found = []
-    for block in np.array_split(np.arange(len(labels)), 1 + counts.sum() // _PAIRS_AT_ONCE):
-        sizes = counts[block]
-        rows = np.repeat(block, sizes)
-        columns = np.arange(len(rows)) + np.repeat(starts[block] - (sizes.cumsum() - sizes), sizes)
+    for rows, columns in spans(starts, counts):
         with np.errstate(all="ignore"):  # Boxes of no size give NaN, which exceeds nothing.
             overlaps = measure(labels, rows, detections, columns)
         close = overlaps > threshold

@@ -6,10 +6,10 @@ most, and then the answer is the best overlap so far as the cutoff falls. Only t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
+from pcdet.evaluation.pairs import Pairs, spans
 from pcdet.ops.geometry import iou_3d
 from pcdet.ops.kernels import Kernel
 
@@ -17,20 +17,7 @@ CUTOFFS = (np.arange(101) * 0.01).astype(np.float32)
 
 _MIN_SIZE = 0.01
 _WEIGHT_STEPS = 10**6
-_PAIRS_AT_ONCE = 2_000_000
 _FAR, _MARGIN = 10_000.0, 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Rows of labels and of predictions that overlap enough to match."""
-
-    labels: np.ndarray
-    predictions: np.ndarray
-    weights: np.ndarray
-
-    def __getitem__(self, which: np.ndarray) -> Self:
-        return type(self)(self.labels[which], self.predictions[which], self.weights[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +35,18 @@ def cutoffs_passed(scores: np.ndarray) -> np.ndarray:
 
 
 def find_pairs(labels: np.ndarray, predictions: np.ndarray, threshold: float) -> Pairs:
-    """For a threshold of a half or more. A label's centre then lies within the prediction, so few need trying."""
+    """For a threshold of a half or more. A label's centre then lies within the prediction, so few need trying.
+
+    Overlaps are in whole millionths, as the official matcher has them.
+    """
     truth, boxes = np.ascontiguousarray(labels["box"]), np.ascontiguousarray(predictions["box"])
     keys = _along(labels["frame"], truth[:, 0])
     order, reach = np.argsort(keys), np.hypot(boxes[:, 3], boxes[:, 4]) / 2 + _MARGIN
     starts = np.searchsorted(keys[order], _along(predictions["frame"], boxes[:, 0] - reach), "left")
     counts = np.searchsorted(keys[order], _along(predictions["frame"], boxes[:, 0] + reach), "right") - starts
     found = []
-    for block in np.array_split(np.arange(len(boxes)), 1 + counts.sum() // _PAIRS_AT_ONCE):
-        sizes = counts[block]
-        columns = np.repeat(block, sizes)
-        rows = order[np.arange(len(columns)) + np.repeat(starts[block] - (sizes.cumsum() - sizes), sizes)]
+    for columns, places in spans(starts, counts):
+        rows = order[places]
         overlaps = np.empty(len(rows), np.float32)
         _fill_overlaps(len(rows), truth, rows, boxes, columns, overlaps)
         close = overlaps >= np.float32(threshold)
@@ -68,7 +56,7 @@ def find_pairs(labels: np.ndarray, predictions: np.ndarray, threshold: float) ->
 
 def match(pairs: Pairs, passed: np.ndarray) -> Matches:
     """`passed` counts the cutoffs that each prediction reaches."""
-    torn = np.bincount(pairs.predictions)[pairs.predictions] > 1
+    torn = np.bincount(pairs.detections)[pairs.detections] > 1
     tangled = np.isin(pairs.labels, pairs.labels[torn])
     parts = [_best_so_far(pairs[~tangled], passed), *_assignments(pairs[tangled], passed)]
     return Matches(*map(np.concatenate, zip(*parts, strict=True)))
@@ -88,12 +76,12 @@ def _fill_overlaps(
 
 
 def _best_so_far(pairs: Pairs, passed: np.ndarray) -> tuple[np.ndarray, ...]:
-    pairs = pairs[np.argsort(pairs.labels * (len(CUTOFFS) + 1) - passed[pairs.predictions], kind="stable")]
-    best = np.maximum.accumulate(pairs.labels * (_WEIGHT_STEPS + 1) + pairs.weights)
+    pairs = pairs[np.argsort(pairs.labels * (len(CUTOFFS) + 1) - passed[pairs.detections], kind="stable")]
+    best = np.maximum.accumulate(pairs.labels * (_WEIGHT_STEPS + 1) + pairs.overlaps)
     leaders = pairs[np.diff(best, prepend=-1) > 0]
-    last = passed[leaders.predictions]
+    last = passed[leaders.detections]
     overtaken = np.diff(leaders.labels, append=-1) == 0
-    return leaders.labels, leaders.predictions, np.where(overtaken, np.roll(last, -1), 0), last
+    return leaders.labels, leaders.detections, np.where(overtaken, np.roll(last, -1), 0), last
 
 
 def _assignments(pairs: Pairs, passed: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
@@ -105,15 +93,15 @@ def _assignments(pairs: Pairs, passed: np.ndarray) -> Iterator[tuple[np.ndarray,
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ends = pairs.labels, pairs.predictions + pairs.labels.max() + 1
-    graph = coo_array((pairs.weights, ends), shape=(ends[1].max() + 1,) * 2)
+    ends = pairs.labels, pairs.detections + pairs.labels.max() + 1
+    graph = coo_array((pairs.overlaps, ends), shape=(ends[1].max() + 1,) * 2)
     groups = connected_components(graph, directed=False)[1][pairs.labels]
     order = np.argsort(groups, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         labels, rows = np.unique(pairs.labels[members], return_inverse=True)
-        predictions, columns = np.unique(pairs.predictions[members], return_inverse=True)
+        predictions, columns = np.unique(pairs.detections[members], return_inverse=True)
         weights = np.zeros((len(labels), len(predictions)))
-        weights[rows, columns] = pairs.weights[members]
+        weights[rows, columns] = pairs.overlaps[members]
         first = 0
         for last in sorted(set(passed[predictions].tolist())):
             weights[:, passed[predictions] < last] = 0

@@ -6,8 +6,9 @@ import numpy as np
 
 from pcdet.datasets.waymo_format.objects import TYPES
 from pcdet.errors import UserError
+from pcdet.evaluation.pairs import Pairs
 from pcdet.evaluation.scores import Scores
-from pcdet.evaluation.waymo.matching import CUTOFFS, Pairs, cutoffs_passed, find_pairs, match
+from pcdet.evaluation.waymo.matching import CUTOFFS, cutoffs_passed, find_pairs, match
 
 LEVELS = (1, 2)
 RANGES = {"": (0, np.inf), "_0_30": (0, 30), "_30_50": (30, 50), "_50_inf": (50, np.inf)}
@@ -56,7 +57,7 @@ def _class_figures(labels: np.ndarray, predictions: np.ndarray, name: str) -> It
     distances = [np.linalg.norm(objects["box"][:, :3], axis=1).astype(np.float32) for objects in (labels, predictions)]
     for span, (near, far) in RANGES.items():
         labelled, predicted = ((distance >= near) & (distance < far) for distance in distances)
-        within = pairs[labelled[pairs.labels] & predicted[pairs.predictions]]
+        within = pairs[labelled[pairs.labels] & predicted[pairs.detections]]
         for key, figure in _range_figures(labels, labelled, predictions, predicted, within):
             yield f"{name}_{key}{span}", 100 * figure
 
