@@ -43,11 +43,11 @@ class Index:
     """Of all the segment's frames, or none if they have not been listed."""
     context: str = ""
     entries: dict[int, Entry] = field(default_factory=dict)
-    """The frames decoded so far."""
+    """The frames decoded so far, in the order of `points.bin`."""
 
     @property
     def rows(self) -> int:
-        return max((entry.stop for entry in self.entries.values()), default=0)
+        return next(reversed(self.entries.values())).stop if self.entries else 0
 
     def lacks(self, numbers: Iterable[int]) -> list[int]:
         return [number for number in numbers if number not in self.entries]
@@ -139,7 +139,7 @@ class CachedSegment:
         """A cache that is damaged counts as none."""
         try:
             numbers, context, rows = json.loads((self.folder / "index.json").read_bytes())
-            index = Index(numbers, context, {number: Entry(*entry) for number, *entry in rows})
+            index = Index(numbers, context, {number: Entry(time, start, stop) for number, time, start, stop in rows})
             return index if not index.rows or self._points.stat().st_size >= index.rows * PACKED.itemsize else Index()
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return Index()

@@ -14,7 +14,8 @@ _HEADER, _FOOTER = 12, 4
 
 def record_starts(file: BinaryIO) -> list[int]:
     """Reads only the headers."""
-    size, starts, position = file.seek(0, os.SEEK_END), [], 0
+    size, position = file.seek(0, os.SEEK_END), 0
+    starts: list[int] = []
     while position < size:
         if len(starts) == MAX_RECORDS:
             raise ValueError(f"it has more than {MAX_RECORDS:,} records")

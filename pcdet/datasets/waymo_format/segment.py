@@ -72,9 +72,10 @@ class Segment(ABC):
 @contextmanager
 def blaming(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Readers say what is wrong with a ValueError, and this says where."""
+    caught: tuple[type[Exception], ...] = (ValueError, OSError, *errors)
     try:
         yield
-    except (ValueError, OSError, *errors) as error:
+    except caught as error:
         cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")[:300]
         raise UserError(
             f"Cannot read {path}: {cause}. Fetch the segment again, or leave it out of the split."
