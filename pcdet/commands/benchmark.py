@@ -50,6 +50,12 @@ def _scan_rows(load: Workload, runtime: Runtime) -> Iterable[Row]:
     return strategies.scan_costs(load.config, detector, load.scans, list(load.labels)[: 16 * runtime.batch_size])
 
 
+def _waymo_rows(_: _Bench) -> Iterable[Row]:
+    from pcdet.benchmarks import waymo  # It needs the waymo extra.
+
+    return waymo.rows()
+
+
 _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
     "operators": lambda bench: bench.each(operators.operator_rows),
     "backbone": lambda bench: bench.each(operators.backbone_rows),
@@ -60,8 +66,9 @@ _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
     "scans": lambda bench: bench.each(_scan_rows, ["second_iou"], ["KITTI"]),
     "arithmetic": lambda bench: strategies.arithmetic_times(),
     "scaling": lambda bench: strategies.scaling(),
+    "waymo": _waymo_rows,
 }
-_SLOW_PARTS = ("scaling",)
+_ON_REQUEST = ("scaling", "waymo")
 
 
 def benchmark(
@@ -86,7 +93,7 @@ def benchmark(
             print(f"One yard is {1000 * yard():.1f} ms on {torch.get_num_threads()} threads.")
         print(HEADER)
         rows = []
-        for part in parts or [part for part in _PARTS if part not in _SLOW_PARTS]:
+        for part in parts or [part for part in _PARTS if part not in _ON_REQUEST]:
             for row in _PARTS[part](bench):
                 print(row, flush=True)
                 rows.append(row)

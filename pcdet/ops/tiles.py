@@ -85,7 +85,7 @@ def add_tile(
     sums[sums_at[r] + c] += Σ a[a_at[r] + s × a_step] × b[s × b_step + c], over s below `steps`.
     """
     signature = types.void(sums, sums_at, a, a_at, types.intp, b, types.intp, types.intp, types.intp)
-    add_products = _add_float_products if a.dtype == types.float32 else _add_pair_products
+    add_products = _add_float_products if b.dtype == types.float32 else _add_pair_products
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: list) -> None:
         def start_of(position: int) -> ir.Value:

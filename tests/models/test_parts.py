@@ -65,10 +65,12 @@ def plain_bev(backbone, x):
 
 
 @pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize(("shape", "density"), [((2, 30, 26), 0.004), ((1, 4, 6), 0.5), ((2, 16, 12), 0.03)])
-def test_the_bev_backbone_equals_dense_convolutions(device, training, shape, density):
+@pytest.mark.parametrize(
+    ("shape", "density", "width"), [((2, 30, 26), 0.004, 6), ((1, 4, 6), 0.5, 6), ((2, 30, 14), 0.03, 130)]
+)
+def test_the_bev_backbone_equals_dense_convolutions(device, training, shape, density, width):
     torch.manual_seed(1)
-    blocks = [BevBlockConfig(width=6, stride=s, layers=2, up_stride=s, up_width=5) for s in (1, 2)]
+    blocks = [BevBlockConfig(width=width, stride=s, layers=2, up_stride=s, up_width=5) for s in (1, 2)]
     plain = with_random_norms(BevBackbone(blocks, 3)).train(training)
     ours, occupied = copy.deepcopy(plain).to(device), torch.rand(shape) < density
     x = torch.randn(int(occupied.sum()), 3, requires_grad=True)

@@ -10,7 +10,7 @@ from numba.extending import overload
 from torch import Tensor
 
 from pcdet.ops.cpu.storage import bits, scratch, store
-from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.kernels import ZERO, Kernel, jitable
 from pcdet.ops.rounding import blocks, round_up
 from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
 
@@ -32,6 +32,29 @@ def _words(values: Tensor) -> Tensor:
     if values.dtype == torch.float32:
         return values.contiguous()
     return (F.pad(values, (0, 1)) if values.shape[-1] % 2 else values).contiguous().view(torch.int32)
+
+
+def pack_panels(weight: Tensor) -> Tensor:
+    """(out, taps, in) weights as (panels, taps, words, columns)."""
+    (count, width), words = _panels(len(weight)), _words(weight)
+    if count * width > len(weight):
+        words = F.pad(words, (0, 0, 0, 0, 0, count * width - len(weight)))
+    return words.unflatten(0, (count, width)).permute(0, 2, 3, 1).contiguous()
+
+
+@jitable
+def finish_row(sums: np.ndarray, affine: np.ndarray, first: int, width: int, row: np.ndarray) -> None:
+    """Store one panel's sums. If the affine has rows, scale, shift and rectify them first."""
+    columns = slice(first, first + width)
+    target = row[columns]
+    if len(affine):
+        scale, shift = affine[0][columns], affine[1][columns]
+        for column in range(len(target)):
+            value = sums[column] * scale[column] + shift[column]
+            store(target, column, ZERO if value < ZERO else value)
+    else:
+        for column in range(len(target)):
+            store(target, column, sums[column])
 
 
 @Kernel
@@ -58,29 +81,16 @@ def _multiply_block(
         for pair in range(0, pairs, TILE_ROWS):
             add_tile(sums, sums_at[pair:], x, x_at[pair:], 1, panels[panel, tap], width, depth, width // LANES)
 
-    columns = slice(panel * width, (panel + 1) * width)
     for row in range(rows):
-        source, target = sums[row * width :], out[first_row + row][columns]
-        if len(affine):
-            scale, shift = affine[0][columns], affine[1][columns]
-            for column in range(len(target)):
-                value = source[column] * scale[column] + shift[column]
-                store(target, column, ZERO if value < ZERO else value)
-        else:
-            for column in range(len(target)):
-                store(target, column, source[column])
+        finish_row(sums[row * width :], affine, panel * width, width, out[first_row + row])
 
 
 def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | None, dtype: torch.dtype) -> Tensor:
     """out[i] = Σ_k weight[:, k] @ x[table[i, k]]. Given an affine's (scale, shift) rows, apply them and a ReLU."""
     out = torch.empty(len(table), len(weight), dtype=dtype)
-    count, width = _panels(len(weight))
-    words = _words(weight.to(x.dtype))
-    if count * width > len(weight):
-        words = F.pad(words, (0, 0, 0, 0, 0, count * width - len(weight)))
-    panels = words.unflatten(0, (count, width)).permute(0, 2, 3, 1)
+    panels = pack_panels(weight.to(x.dtype))
     affine = torch.empty(0, 0) if affine is None else affine
-    _multiply_block(blocks(len(table), _BLOCK_ROWS) * count, _words(x), table, panels, affine, bits(out))
+    _multiply_block(blocks(len(table), _BLOCK_ROWS) * len(panels), _words(x), table, panels, affine, bits(out))
     return out
 
 

@@ -7,7 +7,7 @@ A GPU is faster on the whole map.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pcdet.ops.cpu import winograd
 from pcdet.ops.cpu.rows import TakeRows
 from pcdet.ops.kernels import Kernel
 from pcdet.ops.norm import scale_shift_relu
@@ -99,10 +100,8 @@ class SharedCells:
         index.reshape(-1)[flat] = shared + np.arange(len(flat))
         examples = np.ravel_multi_index((len(index) - 1, ys[:, None], xs), index.shape).ravel()
         cells = np.stack(np.unravel_index(np.concatenate([examples, flat]), index.shape), 1)
-        table = torch.empty(len(cells), 9, dtype=torch.int32)
-        _read_window(len(cells), self.index, cells, stride, table)
         after = SharedCells(index, len(cells), shared, (y_kinds, x_kinds))
-        return after, TableWiring(table, self.rows, self.shared, after._counts())
+        return after, _WindowWiring(self, after, cells, stride)
 
     def upsampled(self, stride: int) -> tuple["SharedCells", Wiring]:
         taps = stride * stride
@@ -113,7 +112,7 @@ class SharedCells:
         y_kinds, x_kinds = (tuple(k * stride + step for k in kinds for step in range(stride)) for kinds in self.kinds)
         index = index.reshape(frames, height * stride, width * stride)
         after = SharedCells(index, self.rows * taps, self.shared * taps, (y_kinds, x_kinds))
-        return after, TableWiring(table.flatten(0, 1), self.rows, counts=after._counts())
+        return after, TableWiring(table.flatten(0, 1), self.rows, counts=after.counts)
 
     def locate(self, rows: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         found = torch.from_numpy(self.index).view(-1)[positions]
@@ -122,8 +121,40 @@ class SharedCells:
     def expand(self, rows: Tensor) -> Tensor:
         return TakeRows.apply(rows, torch.from_numpy(self.index[:-1]).view(-1))
 
-    def _counts(self) -> Tensor:
-        return torch.from_numpy(np.bincount(self.index[:-1].ravel(), minlength=self.rows).astype(np.float32))
+    @cached_property
+    def counts(self) -> Tensor:
+        """How many cells each row stands for."""
+        shared = self.index[:-1][self.index[:-1] < self.shared]
+        return F.pad(
+            torch.from_numpy(np.bincount(shared, minlength=self.shared)).float(), (0, self.rows - self.shared), value=1
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _WindowWiring:
+    before: SharedCells
+    after: SharedCells
+    cells: np.ndarray
+    """(outputs, 3): the frame, y and x at which each output row is computed."""
+    stride: int
+
+    @property
+    def counts(self) -> Tensor:
+        return self.after.counts
+
+    def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
+        return self._as_table().convolve(x, weight)
+
+    def convolve_relu(self, x: Tensor, weight: Tensor, affine: Tensor) -> Tensor:
+        # On the first layer's sparse input, a table skips more than Winograd's method saves.
+        if self.stride == 1 and self.before.shared and x.shape[1] in winograd.WIDTHS:
+            return winograd.convolve_relu(x, self.before.index, self.cells, weight, affine)
+        return self._as_table().convolve_relu(x, weight, affine)
+
+    def _as_table(self) -> TableWiring:
+        table = torch.empty(len(self.cells), 9, dtype=torch.int32)
+        _read_window(len(self.cells), self.before.index, self.cells, self.stride, table)
+        return TableWiring(table, self.before.rows, self.before.shared)
 
 
 @dataclass(frozen=True)
