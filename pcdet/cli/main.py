@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from pcdet.cli.parser import build_parser
 from pcdet.errors import UserError
+from pcdet.launch import Place
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
@@ -15,8 +16,9 @@ MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        with _showing_messages():
-            if summary := arguments.run(arguments):
+        leads = Place.here().rank == 0
+        with _showing_messages(logging.INFO if leads else logging.WARNING):
+            if (summary := arguments.run(arguments)) and leads:
                 print(summary, flush=True)
     except BrokenPipeError:
         # As in `pcdet list | head`. Without this, Python complains again when it flushes at exit.
@@ -46,10 +48,10 @@ class _AboveProgressBars(logging.Handler):
 
 
 @contextmanager
-def _showing_messages() -> Iterator[None]:
+def _showing_messages(least: int) -> Iterator[None]:
     logger, handler = logging.getLogger("pcdet"), _AboveProgressBars()
     level = logger.level
-    logger.setLevel(logging.INFO)
+    logger.setLevel(least)
     logger.addHandler(handler)
     try:
         yield

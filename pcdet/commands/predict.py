@@ -11,6 +11,7 @@ from pcdet.datasets.custom import CustomScans
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import detect
+from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.evaluation.plain.detections import write_predictions
@@ -19,6 +20,7 @@ from pcdet.structures.boxes import Detections
 log = logging.getLogger(__name__)
 
 
+@on_all_processes
 def predict(
     config: Config, checkpoint: Path | str, output: Path | str | None = None, clouds: Sequence[Path | str] = ()
 ) -> dict[str, Detections]:

@@ -9,6 +9,7 @@ from pcdet.datasets import open_dataset
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.ids import read_ids, sample_of
 from pcdet.engine.checkpoints import load_detector
+from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.strategies import create_strategy
@@ -18,6 +19,7 @@ from pcdet.strategies.selecting import select_frames
 log = logging.getLogger(__name__)
 
 
+@on_all_processes
 def select(
     config: Config, checkpoint: Path | str | None, count: int, output: Path | str, labelled: Path | str | None = None
 ) -> Selection:

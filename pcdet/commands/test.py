@@ -7,6 +7,7 @@ from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
+from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.evaluation.scoring import Scores
@@ -14,6 +15,7 @@ from pcdet.evaluation.scoring import Scores
 logger = logging.getLogger(__name__)
 
 
+@on_all_processes
 def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
     """Write `predictions/`, in the data set's format, and `metrics.json` for a checkpoint, ours or OpenPCDet's."""
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)

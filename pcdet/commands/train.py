@@ -10,6 +10,7 @@ from pcdet.datasets import open_dataset
 from pcdet.datasets.samples import require_learnable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
+from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import train_detector
 from pcdet.errors import UserError
@@ -19,6 +20,7 @@ from pcdet.progress import track
 logger = logging.getLogger(__name__)
 
 
+@on_all_processes
 def train(config: Config, output: Path | str) -> Scores:
     """Train on the training frames that have labels, then score the validation split. Called again, it resumes."""
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)

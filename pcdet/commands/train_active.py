@@ -11,12 +11,14 @@ from pcdet.active.run_folder import claim
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.engine.pretrained import starting_detector
+from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.reports.summary import RunSummary
 
 logger = logging.getLogger(__name__)
 
 
+@on_all_processes
 def train_active(config: Config, output: Path | str) -> RunSummary:
     """Train, evaluate, select and label, round after round. Called again, it resumes.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import torch
@@ -11,6 +11,7 @@ from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset, Scans
 from pcdet.datasets.samples import crop
 from pcdet.engine.loading import load_batches
+from pcdet.engine.processes.jobs import spread
 from pcdet.engine.runtime import Runtime
 from pcdet.evaluation.scoring import Scores, score_detections
 from pcdet.models.detectors.base import Detector
@@ -35,12 +36,8 @@ def stream_frames(
 def detect(
     detector: Detector, scans: Scans, ids: Sequence[str], config: Config, runtime: Runtime
 ) -> dict[str, Detections]:
-    outputs = map(detector, stream_frames(scans, ids, config, runtime, "Detecting"))
-    detections = []
-    # Fetching a result empties the GPU's queue, so many are fetched together.
-    while waiting := list(islice(outputs, _BATCHES_PER_SYNC)):
-        detections += [frame for batch in waiting for frame in batch.per_frame()]
-    return dict(zip(ids, detections, strict=True))
+    batches = spread(partial(_detect_batches, detector, scans, config, runtime), ids, runtime.batch_size)
+    return dict(zip(ids, chain.from_iterable(batches), strict=True))
 
 
 def validate(
@@ -49,6 +46,15 @@ def validate(
     """Score the validation split, and save its predictions if a folder is given."""
     detections = detect(detector, dataset.scans, dataset.ids("val"), config, runtime)
     return score_detections(dataset, detections, predictions)
+
+
+def _detect_batches(
+    detector: Detector, scans: Scans, config: Config, runtime: Runtime, ids: Sequence[str]
+) -> Iterator[list[Detections]]:
+    outputs = map(detector, stream_frames(scans, ids, config, runtime, "Detecting"))
+    # Fetching a result empties the GPU's queue, so many are fetched together.
+    while waiting := list(islice(outputs, _BATCHES_PER_SYNC)):
+        yield from [batch.per_frame() for batch in waiting]
 
 
 def _read_frames(scans: Scans, limits: Sequence[float], ids: Sequence[str]) -> Frames:

@@ -11,6 +11,7 @@ import torch
 
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
+from pcdet.launch import Place
 
 _CPU_BATCH_SIZE = 2
 _GPU_BATCH_SIZE = 16
@@ -36,7 +37,7 @@ class Runtime:
         _keep_freed_memory()
         if device.type == "cuda":
             _prepare_gpu(device, dtype)
-            batch_size, workers = _GPU_BATCH_SIZE, min(_MAX_WORKERS, _core_count() - 1)
+            batch_size, workers = _GPU_BATCH_SIZE, min(_MAX_WORKERS, (_core_count() - 1) // Place.here().local_size)
         else:
             # The detector keeps every core busy, and loading is a small share of its time.
             batch_size, workers = _CPU_BATCH_SIZE, 0
@@ -58,10 +59,23 @@ def _choose_device(name: str) -> torch.device:
             f"device: '{name}' is not available, since torch {torch.__version__} {cause}. "
             "Use --device cpu, or follow the README's GPU install."
         )
+    if (place := Place.here()).size > 1:
+        return _gpu_of(place, name)
     index, count = int(match[1] or torch.cuda.current_device()), torch.cuda.device_count()
     if index >= count:
         raise UserError(f"device: there is no '{name}'. Choose from cuda:0 to cuda:{count - 1}.")
     return torch.device("cuda", index)
+
+
+def _gpu_of(place: Place, name: str) -> torch.device:
+    if ":" in name:
+        raise UserError(
+            f"device: '{name}' is one GPU, but each of the {place.size} processes takes its own. "
+            "Use --device cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    if place.local_rank >= (count := torch.cuda.device_count()):
+        raise UserError(f"This machine has {count} GPU(s), and each process needs one. Use --nproc-per-node {count}.")
+    return torch.device("cuda", place.local_rank)
 
 
 def _choose_dtype(precision: str, device: torch.device) -> torch.dtype:

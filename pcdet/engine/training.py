@@ -1,8 +1,9 @@
 """Training a new detector on labelled frames."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,10 +17,13 @@ from pcdet.engine.checkpoints import snapshot, write_checkpoint
 from pcdet.engine.loading import load_batches
 from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
 from pcdet.engine.pretrained import starting_detector
-from pcdet.engine.resuming import EpochSaver
+from pcdet.engine.processes.jobs import alongside, has_followers
+from pcdet.engine.processes.replicas import Learner, Replica
+from pcdet.engine.resuming import EpochLog, EpochSaver
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step, one_cycle, plan_epoch
 from pcdet.errors import UserError
+from pcdet.launch import Place
 from pcdet.models.detectors.base import Detector
 from pcdet.progress import track
 from pcdet.reports.events import EventLog
@@ -57,38 +61,72 @@ def train_detector(
 def _train(
     config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int
 ) -> Detector:
-    epochs = config.train.epochs
     detector = starting_detector(config).place(runtime.device, runtime.dtype).train()
     optimiser = Optimiser(detector, config.train)
     saver = EpochSaver(folder / LAST_EPOCH, detector, optimiser)
     if logs := saver.restore(config):
-        logger.info("Resuming after epoch %d of %d.", len(logs), epochs)
+        logger.info("Resuming after epoch %d of %d.", len(logs), config.train.epochs)
 
-    plan = partial(plan_epoch, labelled, config.train.batch_size, config.seed, round_index)
-    steps = [step for epoch in range(len(logs), epochs) for step in plan(epoch)]
-    extra_epoch = plan(epochs)
-    epoch_length = len(extra_epoch)
-    passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
-    if runtime.device.type == "cuda":
-        detector.capture_graphs({len(step.ids) for step in extra_epoch})
     samples = TrainingSamples(scans, labelled, config, round_index)
-    batches = load_batches(partial(_make_batch, samples), passes, runtime)
-    results = _compute_losses(detector, passes, batches, config.seed, round_index)
-
+    course = _Course(config, runtime, round_index, tuple(labelled), samples, first_epoch=len(logs))
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
-    with closing(saver), closing(batches), closing(events), track(steps, "Training") as bar:
-        while len(logs) < epochs:
-            watch = EpochWatch()
-            for step, losses in islice(results, epoch_length):
-                rate, beta1 = one_cycle(step.number, epochs * epoch_length, config.train)
-                watch.add(step, optimiser.descend(losses, rate, beta1))
-                bar.update()
-            logs.append(watch.means() | {"learning_rate": rate})
+    results = course.run(_learner(detector, config.train.batch_size), optimiser)
+    with closing(saver), closing(events), closing(results), alongside(partial(_follow, course, detector, optimiser)):
+        for log in results:
+            logs.append(log)
             saver.save(logs)
-            events.add(len(logs), logs[-1])
-            bar.set_postfix_str(f"epoch {len(logs)}/{epochs}, loss {logs[-1]['loss/total']:.3f}", refresh=False)
-        estimate_statistics(detector, results)
+            events.add(len(logs), log)
     return detector
+
+
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """The epochs that are left. Every process runs them, and none of this touches the run's folder."""
+
+    config: Config
+    runtime: Runtime
+    round_index: int
+    ids: tuple[str, ...]
+    samples: TrainingSamples
+    first_epoch: int
+
+    def run(self, learner: Learner, optimiser: Optimiser) -> Generator[EpochLog, None, None]:
+        train, seed = self.config.train, self.config.seed
+        plan = partial(plan_epoch, self.ids, train.batch_size, seed, self.round_index)
+        steps = [step for epoch in range(self.first_epoch, train.epochs) for step in plan(epoch)]
+        extra_epoch = plan(train.epochs)
+        epoch_length = len(extra_epoch)
+        passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
+        learner.prepare({len(step.ids) for step in extra_epoch})
+        batches = load_batches(partial(_make_batch, self.samples), list(map(learner.share, passes)), self.runtime)
+        results = _compute_losses(learner, passes, batches, seed, self.round_index)
+
+        with closing(batches), track(steps, "Training") as bar:
+            for epoch in range(self.first_epoch, train.epochs):
+                watch = EpochWatch()
+                for step, losses in islice(results, epoch_length):
+                    rate, beta1 = one_cycle(step.number, train.epochs * epoch_length, train)
+                    watch.add(step, optimiser.descend(losses, rate, beta1))
+                    bar.update()
+                yield (log := watch.means() | {"learning_rate": rate})
+                bar.set_postfix_str(f"epoch {epoch + 1}/{train.epochs}, loss {log['loss/total']:.3f}", refresh=False)
+            estimate_statistics(learner.detector, results)
+        learner.pool_statistics()
+
+
+def _learner(detector: Detector, batch_size: int) -> Learner:
+    if not has_followers():
+        return Learner(detector)
+    if batch_size % (size := Place.here().size):
+        logger.warning(
+            "train.batch_size, %d, is the total. A multiple of %d would keep all processes busy.", batch_size, size
+        )
+    return Replica(detector)
+
+
+def _follow(course: _Course, detector: Detector, optimiser: Optimiser) -> None:
+    with suppress(Diverged):  # Process 0 sees the same, and reports it.
+        list(course.run(Replica(detector), optimiser))
 
 
 @torch.no_grad()
@@ -112,12 +150,13 @@ def _set_momentum(norms: Iterable[torch.nn.BatchNorm1d], momentum: float) -> Non
 
 
 def _compute_losses(
-    detector: Detector, steps: Iterable[Step], batches: Iterable[tuple[Frames, Targets]], seed: int, round_index: int
+    learner: Learner, steps: Iterable[Step], batches: Iterable[tuple[Frames, Targets]], seed: int, round_index: int
 ) -> Iterator[tuple[Step, Losses]]:
-    generator = torch.Generator(detector.device)
+    device = learner.detector.device
+    generator = torch.Generator(device)
     for step, (frames, targets) in zip(steps, batches, strict=True):
-        generator.manual_seed(derive_seed(seed, "losses", round_index, step.number))
-        yield step, detector.losses(frames.to(detector.device), targets.to(detector.device), generator)
+        generator.manual_seed(derive_seed(seed, "losses", round_index, step.number, *learner.stream))
+        yield step, learner.losses(step, frames.to(device), targets.to(device), generator)
 
 
 def _make_batch(samples: TrainingSamples, step: Step) -> tuple[Frames, Targets]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -87,7 +88,7 @@ class FrameSet:
         """Like `map`, for a function that returns several tensors."""
         results: list[np.ndarray] = []
         filled = 0
-        for _, rows, parts in self._scan(signals, keep):
+        for rows, parts in self._scan(signals, keep):
             results = results or [np.empty((len(self), *part.shape[1:]), part.dtype) for part in parts]
             parts = [part[rows] for part in parts]
             for result, part in zip(results, parts, strict=True):
@@ -98,9 +99,10 @@ class FrameSet:
     def map_detections(self, signal: Signal, keep: bool = False) -> DetectionRows:
         """Of `signal(view)`, shaped (frames, R, ...), the rows that are detections. The set must not be empty."""
         classes, kept_values = [], []
-        for view, _, (values,) in self._scan(lambda view: [signal(view)], keep):
-            kept = view.detections.kept.cpu().numpy()
-            classes.append(view.detections.classes.cpu().numpy()[kept])
+        for _, (values, kept, all_classes) in self._scan(
+            lambda view: [signal(view), view.detections.kept, view.detections.classes], keep
+        ):
+            classes.append(all_classes[kept])
             kept_values.append(values[kept])
         frames = np.repeat(np.arange(len(self)), self.class_counts.sum(1))
         return DetectionRows(frames, np.concatenate(classes), np.concatenate(kept_values))
@@ -110,18 +112,18 @@ class FrameSet:
         width = self._scanner.memory_cap // (4 * (vector_count or len(self)))
         return Sketch(max(width, MIN_SKETCH_WIDTH), derive_seed(self._scanner.seed, "sketch"), signed)
 
-    def _scan(self, signals: Signals, keep: bool) -> Iterator[tuple[View, np.ndarray | slice, list[np.ndarray]]]:
-        """Each batch's view, its rows that stay in the set, and its signals. No batch depends on another."""
+    def _scan(self, signals: Signals, keep: bool) -> Iterator[tuple[np.ndarray | slice, list[np.ndarray]]]:
+        """Each batch's rows that stay in the set, and its signals. No batch depends on another."""
         is_first = not self.is_scanned
+        read = partial(_read_view, signals, is_first)
         # Filled in place, since a small tensor kept from each batch would fragment the heap.
         counts, stays, start = np.zeros((len(self), len(self.classes)), int), np.ones(len(self), bool), 0
-        for view in self._scanner.views(self.ids, self.description, keep, self.batched):
-            batch = slice(start, start := start + len(view.valid))
-            parts = [_to_rows(part, len(view.valid)) for part in signals(view)]
+        for size, parts in self._scanner.scan(read, self.ids, self.description, keep, self.batched):
+            batch = slice(start, start := start + size)
             if is_first:
-                counts[batch] = view.class_counts.cpu().numpy()
-                stays[batch] = self._blank_ids is None or view.valid.any(1).cpu().numpy()
-            yield view, slice(None) if stays[batch].all() else stays[batch], parts
+                *parts, counts[batch], has_points = parts
+                stays[batch] = self._blank_ids is None or has_points
+            yield slice(None) if stays[batch].all() else stays[batch], parts
         if is_first:
             self._note(counts, stays)
 
@@ -179,6 +181,12 @@ class LabelledSet(FrameSet):
 
     def targets(self, view: View) -> Targets:
         return Targets.pad([self.labels[frame_id] for frame_id in view.frames.ids]).to(view.valid.device)
+
+
+def _read_view(signals: Signals, is_first: bool, view: View) -> tuple[int, list[np.ndarray]]:
+    """A batch's size and signals, on the host. A first scan adds the class counts, and which frames have points."""
+    tensors = [*signals(view), *((view.class_counts, view.valid.any(1)) if is_first else ())]
+    return len(view.valid), [_to_rows(tensor, len(view.valid)) for tensor in tensors]
 
 
 def _to_rows(values: Tensor, frame_count: int) -> np.ndarray:

@@ -1,33 +1,42 @@
 """Runs the detector's trunk over frames, and turns each batch into a view."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import torch
 
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.engine.inference import stream_frames
+from pcdet.engine.processes.jobs import has_followers, spread
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.models.detectors.base import Detector
 from pcdet.strategies.view import View
-from pcdet.structures.batches import Frames
 from pcdet.structures.outputs import Candidates
+
+T = TypeVar("T")
 
 
 class CandidateStore:
-    """The trunk's output, by frame."""
+    """The trunk's output, by frame. It stays in its own process."""
 
     def __init__(self) -> None:
         self._rows: dict[str, list[torch.Tensor]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return CandidateStore, ()
+
+    def holds(self, ids: Sequence[str]) -> bool:
+        return all(frame_id in self._rows for frame_id in ids)
 
     def add(self, ids: Sequence[str], candidates: Candidates) -> None:
         for index, frame_id in enumerate(ids):
             self._rows[frame_id] = [tensor[index] for tensor in vars(candidates).values()]
 
     def get(self, ids: Sequence[str]) -> Candidates | None:
-        if not all(frame_id in self._rows for frame_id in ids):
+        if not self.holds(ids):
             return None
         return Candidates(*map(torch.stack, zip(*(self._rows[frame_id] for frame_id in ids), strict=True)))
 
@@ -50,19 +59,42 @@ class Scanner:
     def device(self) -> torch.device:
         return torch.device("cpu") if self.detector is None else self.detector.device
 
+    def scan(
+        self, read: Callable[[View], T], ids: Sequence[str], description: str, keep: bool, batched: bool
+    ) -> Iterator[T]:
+        """`read` of each of the `views`, in order. Processes share the batches, unless the trunk has run already."""
+        if not has_followers() or self.store.holds(ids):
+            yield from map(read, self.views(ids, description, keep, batched))
+            return
+
+        def read_share(share: Sequence[str]) -> Iterator[tuple[T, Sequence[str], Candidates | None]]:
+            for view in self.views(share, description, False, batched):
+                yield (
+                    read(view),
+                    view.frames.ids,
+                    view.candidates if keep and self._fits(view.candidates, ids) else None,
+                )
+
+        for result, batch, candidates in spread(read_share, ids, self._runtime(batched).batch_size):
+            if candidates is not None:
+                self.store.add(batch, candidates)
+            yield result
+
     def views(self, ids: Sequence[str], description: str, keep: bool, batched: bool) -> Iterator[View]:
         """With `keep`, later views of these frames skip the trunk, if its output fits under the memory cap."""
         if self.detector is None:
             raise UserError(f"Strategy '{self.config.active.strategy.name}' needs a detector. Give it a checkpoint.")
-        for frames in self._stream(ids, description, batched):
+        for frames in stream_frames(self.scans, ids, self.config, self._runtime(batched), description):
             candidates = self.store.get(frames.ids)
             if candidates is None:
                 candidates = self.detector.propose(frames)
-                size = sum(tensor[0].nbytes for tensor in vars(candidates).values())
-                if keep and size * len(ids) <= self.memory_cap:
+                if keep and self._fits(candidates, ids):
                     self.store.add(frames.ids, candidates)
             yield View(self.detector, frames, candidates, self.seed)
 
-    def _stream(self, ids: Sequence[str], description: str, batched: bool) -> Iterator[Frames]:
-        config = self.config if batched else self.config.model_copy(update={"inference_batch_size": 1})
-        return stream_frames(self.scans, ids, config, Runtime.from_config(config), description)
+    def _fits(self, batch: Candidates, ids: Sequence[str]) -> bool:
+        return sum(tensor[0].nbytes for tensor in vars(batch).values()) * len(ids) <= self.memory_cap
+
+    def _runtime(self, batched: bool) -> Runtime:
+        runtime = Runtime.from_config(self.config)
+        return runtime if batched else replace(runtime, batch_size=1)

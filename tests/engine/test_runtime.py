@@ -59,3 +59,14 @@ def test_an_old_gpu_runs_in_true_fp32(old_gpu):
         runtime_for(device="cuda", precision="bf16")
     with pytest.raises(UserError, match="no 'cuda:3'"):
         runtime_for(device="cuda:3")
+
+
+def test_each_process_takes_the_gpu_of_its_local_rank(old_gpu, monkeypatch):
+    for name, value in {"RANK": "5", "WORLD_SIZE": "8", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(UserError, match=r"has 1 GPU.*--nproc-per-node 1"):
+        runtime_for(device="auto")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    assert runtime_for(device="auto").device == torch.device("cuda", 1)
+    with pytest.raises(UserError, match="CUDA_VISIBLE_DEVICES"):
+        runtime_for(device="cuda:0")

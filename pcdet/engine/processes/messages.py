@@ -1,0 +1,62 @@
+"""Python objects, closures included, between the processes of one run. What leaves a GPU lands on the receiver's."""
+
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+def send(value: object, rank: int, group: dist.ProcessGroup) -> None:
+    """Returns once `rank` has received it."""
+    payload = _pack(value)
+    dist.send(torch.tensor([len(payload)]), rank, group)
+    dist.send(payload, rank, group)
+
+
+def receive(rank: int, group: dist.ProcessGroup) -> Any:
+    dist.recv(length := torch.tensor([0]), rank, group)
+    dist.recv(payload := torch.empty(int(length), dtype=torch.uint8), rank, group)
+    return pickle.loads(payload.numpy().data)
+
+
+def announce(value: object, group: dist.ProcessGroup) -> None:
+    """From process 0 to all the others, which `listen`."""
+    payload = _pack(value)
+    dist.broadcast(torch.tensor([len(payload)]), 0, group)
+    dist.broadcast(payload, 0, group)
+
+
+def listen(group: dist.ProcessGroup) -> Any:
+    dist.broadcast(length := torch.tensor([0]), 0, group)
+    dist.broadcast(payload := torch.empty(int(length), dtype=torch.uint8), 0, group)
+    return pickle.loads(payload.numpy().data)
+
+
+def _pack(value: object) -> Tensor:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A parameter is pickled as the plain tensor inside it, so it comes here too.
+        if type(value) is Tensor and value.is_cuda:
+            return _to_own_gpu, (value.detach().cpu(),)
+        if isinstance(value, torch.device) and value.type == "cuda":
+            return _own_gpu, ()
+        if isinstance(value, type) and value.__module__ == "__main__" and "<locals>" not in value.__qualname__:
+            return NotImplemented  # By name, since every process runs the same script.
+        return super().reducer_override(value)
+
+
+def _own_gpu() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def _to_own_gpu(tensor: Tensor) -> Tensor:
+    return tensor.to(_own_gpu())

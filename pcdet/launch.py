@@ -1,0 +1,28 @@
+"""This process's place among those that torchrun started, from the variables that it sets."""
+
+import os
+from typing import NamedTuple, Self
+
+from pcdet.errors import UserError
+
+
+class Place(NamedTuple):
+    rank: int = 0
+    """Process 0 leads, and the others follow."""
+    size: int = 1
+    local_rank: int = 0
+    """On this machine."""
+    local_size: int = 1
+
+    @classmethod
+    def here(cls) -> Self:
+        if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
+            return cls()
+        names = "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"
+        values = [os.environ.get(name, str(default)) for name, default in zip(names, cls(), strict=True)]
+        if all(map(str.isdecimal, values)):
+            place = cls(*map(int, values))
+            if place.rank < place.size and place.local_size:
+                return place
+        given = " ".join(map("{}={}".format, names, values))
+        raise UserError(f"The environment's {given} describe no process. Unset them, or leave them to torchrun.")
