@@ -76,7 +76,7 @@ class People(Oracle):
     def deliver(self, this: Round, labelled: Labelled) -> Labelled | None:
         request = Request.read(this.request)
         self._pack(this, request)
-        if this.has_weights():
+        if this.has_trained():
             kept = TrainingSet.read(this.training_set).labels()
             return {frame_id: labels for frame_id, labels in kept.items() if frame_id in self._usable}
         held = self._holdings.of_split("train")

@@ -93,9 +93,9 @@ class Round:
     def training_set(self) -> Path:
         return self.folder / "training_set.json"
 
-    def has_weights(self) -> bool:
-        """Its training has finished an epoch."""
-        return any(self.folder.glob("*.pth"))
+    def has_trained(self) -> bool:
+        """Its training has finished an epoch, even if the checkpoint has since been deleted."""
+        return self.outcome.exists() or any(self.folder.glob("*.pth"))
 
     def is_scored_on(self, validation_digest: str) -> bool:
         return self.outcome.exists() and Outcome.read(self.outcome).validation_digest == validation_digest

@@ -134,7 +134,7 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
 def _free_settings(folder: Path, began: Manifest, config: Config) -> tuple[str, ...]:
     if began.command == "train":
         return (*_FREE_SETTINGS, "active.")
-    if began.train_ids == _OPEN_POOL and not Round(folder, 0).has_weights():
+    if began.train_ids == _OPEN_POOL and not Round(folder, 0).has_trained():
         # The first labels may show the classes or anchors to be wrong. Only the choice of frames is made so far.
         later = (f"active.{name}" for name in ActiveConfig.model_fields if name != "initial")
         return (*(name for name in Config.model_fields if name not in ("seed", "active")), *later)

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from pcdet.datasets.base import Scans
 from pcdet.datasets.clouds import write_pcd
 from pcdet.datasets.custom_format.boxes import MAX_BOXES
@@ -56,6 +58,9 @@ def _recognise(path: Path, files: list[ExportFile]) -> tuple[Tool, list[ExportFi
     for tool in tools:
         if own := tool.recognise(files):
             return tool, own
+    for file in files:
+        if file.kind == ".json":
+            file.parse(TypeAdapter(object))  # It may be too damaged to recognise.
     raise UserError(
         f"{path} holds no labels from {', '.join(tool.title for tool in tools[:-1])} or {tools[-1].title}. "
         "Give the folder or zip that the tool exported, once some frames are labelled."

@@ -57,6 +57,7 @@ def test_limits_count_labels_and_not_clouds(tmp_path, monkeypatch, limit, value)
         ({"frame_list.txt": "0 a"}, "KITTI Raw.*Export it as Datumaro 3D"),
         ({"label/a.json": "[" * 100_000}, r"labels\.zip/label/a\.json: Invalid JSON"),
         ({"label/a.json": "[]", "label/b.json": ""}, r"b\.json: Invalid JSON"),
+        ({"annotations/default.json": ""}, r"default\.json: Invalid JSON"),
         ({"a.txt": LINE.encode("utf-16")}, r"a\.txt is not UTF-8"),
         ({"a.txt": LINE + "1 2 0 4 0 1 0 Car"}, r"a\.txt, line 2"),
     ],
