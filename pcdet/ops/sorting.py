@@ -1,15 +1,16 @@
 """Sorting of integer keys. On the CPU, NumPy's vectorised sort is several times faster than torch's."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
-def sorted_unique(keys: Tensor) -> Tensor:
-    """The distinct keys, ascending. On the CPU this sorts `keys` in place."""
+def sorted_unique(keys: Tensor, filler: int) -> Tensor:
+    """The distinct keys, ascending, without the filler. That must occur, and exceed all others."""
     if keys.is_cuda:
-        return keys.unique()
-    keys.numpy().sort()
-    return keys.unique_consecutive()
+        return keys.unique()[:-1]
+    values = keys.numpy()
+    return torch.from_numpy(np.sort(values.compress(values != filler))).unique_consecutive()
 
 
 def stable_sort(keys: Tensor) -> tuple[Tensor, Tensor]:

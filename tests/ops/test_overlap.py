@@ -3,11 +3,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from shapely import Point, affinity
-from shapely import box as rectangle
 
 from pcdet.ops import boxes, geometry, residuals
 from pcdet.ops.nms import nms
+
+shapely = pytest.importorskip("shapely")
+affinity = pytest.importorskip("shapely.affinity")
 
 seeds = st.integers(0, 2**32)
 
@@ -19,7 +20,7 @@ def random_boxes(rng, *shape, spread=6):
 
 def footprint(box):
     x, y, _, length, width, _, heading = map(float, box)
-    upright = rectangle(x - length / 2, y - width / 2, x + length / 2, y + width / 2)
+    upright = shapely.box(x - length / 2, y - width / 2, x + length / 2, y + width / 2)
     return affinity.rotate(upright, heading, use_radians=True)
 
 
@@ -75,7 +76,10 @@ def test_points_in_boxes_equal_polygon_containment(device, seed):
     some, points = random_boxes(rng, 2, 3), rng.uniform([0, 0, -2], [6, 6, 3], (2, 40, 3)).astype(np.float32)
     inside = np.array(
         [
-            [[footprint(b).contains(Point(p[:2])) and abs(p[2] - b[2]) <= b[5] / 2 for b in frame] for p in cloud]
+            [
+                [footprint(b).contains(shapely.Point(p[:2])) and abs(p[2] - b[2]) <= b[5] / 2 for b in frame]
+                for p in cloud
+            ]
             for frame, cloud in zip(some, points, strict=True)
         ]
     )

@@ -164,10 +164,9 @@ class Sites:
         """A convolution with an output wherever its window holds a site."""
         shape = window.output_shape(self.shape)
         most = math.prod(map(blocks, window.size, window.stride))
-        # The spare row makes sure that the last distinct key is the filler.
         reached = self.keys.new_full((len(self) + 1, most), NO_SITE)
         _list_reached(len(self), self.keys, self.shape, shape, *window, reached)
-        keys = sorted_unique(reached.view(-1))[:-1]
+        keys = sorted_unique(reached.view(-1), filler=NO_SITE)
         wiring = self._wiring_to(keys, shape, window)
         return Sites(keys, shape, self.frames, self.arrival and self.arrival.after(wiring.table)), wiring
 
