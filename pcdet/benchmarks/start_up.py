@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,15 +11,15 @@ from pcdet.benchmarks.rows import Row
 from pcdet.benchmarks.timing import median_seconds
 
 
-def _run(arguments: list[str | Path], exit_code: int) -> None:
-    child = subprocess.run([sys.executable, "-m", "pcdet", *arguments], capture_output=True, text=True)
+def _run(arguments: Sequence[object], exit_code: int) -> None:
+    child = subprocess.run([sys.executable, "-m", "pcdet", *map(str, arguments)], capture_output=True, text=True)
     if child.returncode != exit_code:
         raise RuntimeError(child.stderr)
 
 
 def start_up_rows(root: Path) -> Iterator[Row]:
     """`evaluate` is timed if the KITTI folder has result files in `detections`."""
-    misspelt: list[str | Path] = ["train-active", "--cfg", "kitti/pv_rcnn_crb", "--set", "active.strategy.bandwith=3"]
+    misspelt = ["train-active", "--cfg", "kitti/pv_rcnn_crb", "--set", "active.strategy.bandwith=3"]
     yield Row("pcdet --help", median_seconds(partial(_run, ["--help"], 0)), "s")
     yield Row("a config error", median_seconds(partial(_run, misspelt, 2)), "s")
     if frames := len(list(root.glob("detections/*.txt"))):

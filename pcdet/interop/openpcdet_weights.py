@@ -17,7 +17,7 @@ def _their_module(ours: str, config: ModelConfig) -> tuple[str, int | None]:
     """Where one of our modules starts in their nested lists of convolution, BatchNorm, ReLU and dropout."""
     confidence = "iou_layers" if config.name == "second_iou" else "cls_layers"
     branches = {"confidence": f"roi_head.{confidence}", "box": "roi_head.reg_layers"}
-    stages = sorted(name for name, balls in config.keypoints.sources.items() if balls and name != "points")
+    stages: list[str] = sorted(name for name, balls in config.keypoints.sources.items() if balls and name != "points")
     match ours.split("."):
         case ["sparse", "entries", "0"]:
             return "backbone_3d.conv_input", 0

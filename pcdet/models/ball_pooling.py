@@ -1,6 +1,7 @@
 """Learned pooling of the points around each query."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ class BallPooling(nn.Module):
         pooled = []
         for config, mlp in zip(self.config, self.mlps, strict=True):
             balls = find_balls(buckets, queries, config.radius, config.samples)
-            first, *others = mlp.children()
+            first, *others = cast(Layers, mlp)
             # The first linear map commutes with gathering, so it runs once per point, not once per ball and point.
             by_offset, by_feature = first.weight.split([3, features.shape[1]], -1)
             if features.shape[1]:

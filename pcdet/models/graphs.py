@@ -3,14 +3,15 @@
 Its shapes never change, and on a fast GPU, launching its kernels one by one takes longer than running them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pcdet.models.anchor_head import AnchorHead, AnchorOutputs
 from pcdet.models.bev_backbone import BevBackbone, BevMap
-from pcdet.ops.sparse.cells import DenseCells
+from pcdet.ops.sparse.dense_cells import DenseCells
 
 
 class _DensePart(nn.Module):
@@ -32,7 +33,7 @@ class DenseGraphs:
         # Capturing runs in a stream of its own, and the weights' gradients are then summed in that one.
         torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
         self._output_shape = head.grid.shape[:2]
-        self._graphs: dict[int, Callable[[Tensor], tuple[Tensor, ...]]] = {}
+        self._graphs: dict[int, Any] = {}
         for cells in map(DenseCells, shapes):
             example = row.repeat(cells.rows, 1).requires_grad_()
             self._graphs[cells.shape[0]] = torch.cuda.make_graphed_callables(

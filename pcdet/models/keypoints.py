@@ -35,10 +35,9 @@ class KeypointEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.config, self.grid = config, grid
-        widths = {"points": point_features, **dict(zip(STAGES, sparse.widths, strict=True))}
-        pools = {
-            name: BallPooling(balls, width) for name, width in widths.items() if (balls := config.sources.get(name))
-        }  # type: ignore[call-overload]
+        inputs = {"points": point_features, **dict(zip(STAGES, sparse.widths, strict=True))}
+        # Sorted by name, raw points come first and then the stages, as the published weights expect.
+        pools = {str(name): BallPooling(balls, inputs[name]) for name, balls in sorted(config.sources.items()) if balls}
         self.pools = nn.ModuleDict(pools)
         pooled = sum(pool.width for pool in pools.values()) + bev_width * config.use_bev
         self.fusion = Layer(pooled, config.width)

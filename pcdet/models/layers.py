@@ -1,7 +1,7 @@
 """The one layer that every part is built from, and stacks of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import torch
@@ -37,6 +37,8 @@ def backbone_layer(inputs: int, outputs: int, taps: int) -> Layer:
 
 class Layers(nn.ModuleList):
     """Layers that run one after another on the same rows."""
+
+    __iter__: Callable[["Layers"], Iterator[Layer]]
 
     @classmethod
     def of_widths(cls, inputs: int, widths: Sequence[int]) -> "Layers":

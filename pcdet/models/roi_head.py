@@ -1,6 +1,6 @@
 """The second stage's network: shared layers, a confidence branch and perhaps a box branch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pcdet.config.model import RoiConfig
-from pcdet.models.layers import ROW_BY_ROW, Layers, drop
+from pcdet.models.layers import ROW_BY_ROW, Layer, Layers, drop
 from pcdet.models.losses import smooth_l1
 from pcdet.ops.boxes import place_in, unit_lattice
 from pcdet.ops.norm import norm_relu
@@ -16,12 +16,12 @@ from pcdet.ops.residuals import decode_locally
 from pcdet.structures.outputs import Candidates, LossTerm, Refinement, RoiTargets, Tap
 
 
-def _tapped(layer: nn.Module, x: Tensor) -> tuple[Tensor, Tap]:
+def _tapped(layer: Layer, x: Tensor) -> tuple[Tensor, Tap]:
     linear = ROW_BY_ROW.convolve(x.flatten(0, 1), layer.weight).unflatten(0, x.shape[:2])
     return norm_relu(linear.flatten(0, 1), layer.norm).unflatten(0, x.shape[:2]), Tap(x, linear)
 
 
-def _branch(layers: Iterable[nn.Module], x: Tensor, dropout: Callable[[Tensor], Tensor]) -> tuple[Tensor, list[Tap]]:
+def _branch(layers: Layers, x: Tensor, dropout: Callable[[Tensor], Tensor]) -> tuple[Tensor, list[Tap]]:
     taps = []
     for position, layer in enumerate(layers):
         x, tap = _tapped(layer, x)

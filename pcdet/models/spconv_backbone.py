@@ -1,5 +1,6 @@
 """The sparse backbone's layers, run by spconv."""
 
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -45,14 +46,14 @@ def run_with_spconv(backbone: SparseBackbone, sites: Sites, voxels: Tensor, dtyp
     inner_dtype = torch.float32 if dtype == torch.float32 or torch.is_grad_enabled() else torch.float16
     x = load_spconv().SparseConvTensor(voxels, sites.coordinates().int(), list(sites.shape), sites.frames)
     volumes = []
-    layers = zip([*backbone.entries, backbone.exit], [*backbone.stages, []], strict=True)
+    layers: Iterable[tuple[Any, Any]] = zip([*backbone.entries, backbone.exit], [*backbone.stages, []], strict=True)
     for level, (window, (entry, stage)) in enumerate(zip([Window(), *DOWNSAMPLING, FLATTENING], layers, strict=True)):
         x = _apply(entry, x, window, f"into{level}" if level else "within0")
         x = x.replace_feature(x.features.to(inner_dtype))
-        for layer in stage:  # type: ignore[attr-defined]
+        for layer in stage:
             x = _apply(layer, x, Window(), f"within{level}")
         shape = window.output_shape(sites.shape)
-        keys, order = site_key(*x.indices.long().unbind(1), shape).sort()  # type: ignore[call-arg, attr-defined]
+        keys, order = site_key(*x.indices.long().unbind(1), shape).sort()
         if level:
             # spconv's own order depends on its build, and would change what ball pooling sees.
             sites = sites.convolved(window)[0] if sites.arrival else Sites(keys, shape, sites.frames)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from pcdet.ops.kernels import HALF, ONE, ZERO, Kernel, jitable
+from pcdet.ops.kernels import HALF, ONE, ZERO, Kernel, jitable, single
 
-_ROUNDING = np.float32(1e-6)
-_TINY = np.float32(1e-12)
+_ROUNDING = single(1e-6)
+_TINY = single(1e-12)
 
 
 @jitable

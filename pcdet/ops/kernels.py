@@ -5,14 +5,19 @@ import inspect
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 
-# Python's own literals are float64, which would drag whole expressions into double precision.
-ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+
+def single(value: float) -> float:
+    """A constant for kernels. Python's own are float64, and would drag whole expressions into double precision."""
+    return cast(float, np.float32(value))
+
+
+ZERO, HALF, ONE = single(0), single(0.5), single(1)
 
 # Without numba's runtime, a function cannot allocate, and threads do not fight over reference counts.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
@@ -37,7 +42,7 @@ class Kernel:
     def __call__(self, count: int, *args: Any) -> None:
         if count == 0:
             return
-        args = tuple(np.float32(arg) if isinstance(arg, float) else arg for arg in args)
+        args = tuple(single(arg) if isinstance(arg, float) else arg for arg in args)
         tensor = next((arg for arg in args if hasattr(arg, "is_cuda")), None)
         if tensor is None:
             self._serial(0, count, args)

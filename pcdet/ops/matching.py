@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import HALF, ZERO, Kernel, jitable
+from pcdet.ops.kernels import HALF, ZERO, Kernel, jitable, single
 
 BACKGROUND, IGNORED = -1, -2
-_TIE = np.float32(1 - 1e-6)
+_TIE = single(1 - 1e-6)
 
 
 @jitable

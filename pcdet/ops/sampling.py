@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import ZERO, Kernel, jitable
+from pcdet.ops.kernels import ZERO, Kernel, jitable, single
 from pcdet.ops.sorting import stable_sort
 
 _BUCKET = 128
 _STRIP_WIDTH, _STEP = 3.0, 0.125
-_FAR = np.float32(np.inf)
+_FAR = single(np.inf)
 UNVISITED = np.iinfo(np.int64).max
 
 
@@ -22,9 +22,9 @@ def squared_length(x: float, y: float, z: float) -> float:
 
 
 @jitable
-def _priority(distance_bits: int, point: int) -> int:
+def _priority(distance_bits: np.int32, point: int) -> int:
     """Greatest for the farthest point and, of equals, the first. Bits sort like the distances that they encode."""
-    return (np.int64(distance_bits) << 32) + (0xFFFFFFFF - point)
+    return int(np.int64(distance_bits) << 32) + (0xFFFFFFFF - point)
 
 
 @jitable
@@ -48,7 +48,7 @@ def comes_nearer(x: float, y: float, z: float, bounds: np.ndarray, priority: int
         max(bounds[1] - y, y - bounds[4], ZERO),
         max(bounds[2] - z, z - bounds[5], ZERO),
     )
-    return np.float32(gap).view(np.int32) <= priority >> 32
+    return bool(np.float32(gap).view(np.int32) <= priority >> 32)
 
 
 @jitable

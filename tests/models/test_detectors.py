@@ -127,7 +127,7 @@ def test_anchor_losses_equal_their_formulas(tiny_root):
 
 def test_roi_losses_on_a_case_worked_by_hand(tiny_root):
     detector = build_detector(tiny_config("pv_rcnn", tiny_root))
-    # A car that points backwards, half a metre ahead of the first RoI: IoU 3.5 / 4.5. The second RoI is of another class.
+    # A car that points backwards, half a metre ahead of the RoIs: IoU 3.5 / 4.5. The second is of another class.
     targets = Targets(torch.tensor([[[0.0, 0.5, 0, 4, 3, 2, -math.pi / 2]]]), torch.tensor([[0]]))
     rois = torch.tensor([[[0.0, 0, 0, 4, 3, 2, math.pi / 2]] * 2])
     candidates = Candidates(rois, torch.eye(3)[None, :2], torch.zeros(1, 2), torch.ones(1, 2, dtype=torch.bool), rois)

@@ -91,7 +91,7 @@ def plain_ball_pooling(pooling, points, frames, features, queries):
     pooled = []
     for config, mlp in zip(pooling.config, pooling.mlps, strict=True):
         balls = []
-        for frame, query in ((frame, query) for frame in range(len(queries)) for query in queries[frame]):
+        for frame, query in ((number, query) for number, some in enumerate(queries) for query in some):
             near = ((frames == frame) & ((points - query).square().sum(1) < config.radius**2)).nonzero()[:, 0].tolist()
             members = (near + near[:1] * config.samples)[: config.samples]
             rows = torch.cat([points[members] - query, features[members]], 1)

@@ -48,7 +48,7 @@ def on_all_processes(command: Callable[Concatenate[Config, P], T]) -> Callable[C
             logger.info("Sharing the work among %d processes.", place.size)
             return _lead(partial(command, config, *args, **kwargs), groups.jobs)
 
-    return run  # type: ignore[return-value]
+    return run
 
 
 def has_followers() -> bool:

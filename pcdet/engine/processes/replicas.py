@@ -106,5 +106,5 @@ class _Reach(torch.autograd.Function):
         return value.clone()
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         return slope, *[None] * context.count

@@ -151,7 +151,7 @@ class Sites:
 
     def coordinates(self) -> Tensor:
         """(sites, 4): frame, z, y, x."""
-        return torch.stack(_site_at(self.keys, self.shape), 1)  # type: ignore[arg-type]
+        return torch.stack(_site_at(self.keys, self.shape), 1)
 
     def per_frame(self) -> Tensor:
         return self._line_starts[:: self.shape[1]].diff()
