@@ -46,13 +46,15 @@ class KeypointEncoder(nn.Module):
         )
         self.foreground_output = nn.Linear(config.foreground_widths[-1], 1)
 
-    def forward(self, frames: Frames, volumes: list[Volume], bev: BevMap) -> Keypoints:
-        xyz = frames.points[:, :3].contiguous()
-        keypoints = farthest_points(xyz, frames.starts, frames.frame_of_point, self.config.count)
+    def sample(self, frames: Frames) -> Tensor:
+        """(frames, n, 3): where the keypoints lie."""
+        return farthest_points(frames.points[:, :3], frames.starts, frames.frame_of_point, self.config.count)
+
+    def forward(self, keypoints: Tensor, frames: Frames, volumes: list[Volume], bev: BevMap) -> Keypoints:
         features = [bev.sample(*self.grid.in_cells(keypoints, SPARSE_STRIDE))] if self.config.use_bev else []
         for name, pool in self.pools.items():
             if name == "points":
-                source = xyz, frames.frame_of_point, frames.points[:, 3:].to(volumes[0].features.dtype)
+                source = frames.points[:, :3], frames.frame_of_point, frames.points[:, 3:].to(volumes[0].features.dtype)
             else:
                 source = self._as_points(volumes[STAGES.index(name)], stride=2 ** STAGES.index(name))
             features.append(pool(*source, keypoints))

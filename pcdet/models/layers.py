@@ -1,8 +1,9 @@
 """The one layer that every part is built from, and stacks of it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +39,8 @@ def backbone_layer(inputs: int, outputs: int, taps: int) -> Layer:
 class Layers(nn.ModuleList):
     """Layers that run one after another on the same rows."""
 
-    __iter__: Callable[["Layers"], Iterator[Layer]]
+    def __iter__(self) -> Iterator[Layer]:
+        return cast(Iterator[Layer], super().__iter__())
 
     @classmethod
     def of_widths(cls, inputs: int, widths: Sequence[int]) -> "Layers":

@@ -33,6 +33,8 @@ class Scene:
     flattened: BevMap
     bev: BevMap
     anchors: AnchorOutputs
+    keypoints: Tensor | None = None
+    """(frames, n, 3), for a detector that has them."""
 
 
 class Detector(nn.Module, ABC):

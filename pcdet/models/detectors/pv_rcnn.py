@@ -1,5 +1,7 @@
 """PV-RCNN (Shi et al., 2020): proposals are refined from keypoints that summarise the scene."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -11,7 +13,8 @@ from pcdet.models.detectors.two_stage import TwoStageDetector
 from pcdet.models.keypoints import KeypointEncoder
 from pcdet.models.roi_head import RoiHead
 from pcdet.ops.boxes import place_in, unit_lattice
-from pcdet.structures.batches import Targets
+from pcdet.ops.streams import start_aside
+from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import LossTerm
 
 
@@ -30,8 +33,13 @@ class PvRcnn(TwoStageDetector):
             config.roi, config.roi.grid**3 * self.roi_pooling.width, config.dropout, refines_boxes=True
         )
 
+    def _encode(self, frames: Frames) -> Scene:
+        # Sampling is long and occupies little of a GPU, which idles anyway while the trunk builds its tables.
+        sampled = start_aside(lambda: self.keypoints.sample(frames), self.device)
+        return replace(super()._encode(frames), keypoints=sampled())
+
     def _pool(self, scene: Scene, boxes: Tensor, targets: Targets | None) -> tuple[Tensor, dict[str, LossTerm]]:
-        keypoints = self.keypoints(scene.frames, scene.volumes, scene.flattened)
+        keypoints = self.keypoints(scene.keypoints, scene.frames, scene.volumes, scene.flattened)
         side = self.config.roi.grid
         cell_centres = place_in(boxes, unit_lattice(side, (1 - 1 / side) / 2, boxes.device)).flatten(1, 2)
         frames = torch.arange(len(boxes), device=boxes.device).repeat_interleave(keypoints.points.shape[1])
