@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pcdet.active.records import Record
 from pcdet.active.rounds import Round
 from pcdet.interop.annotations.boxes import Box
+from pcdet.records import Record
 
 
 class Request(Record):

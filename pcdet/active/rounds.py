@@ -10,8 +10,8 @@ from typing import Literal, Self
 
 import numpy as np
 
-from pcdet.active.records import Record
 from pcdet.evaluation.scores import Scores
+from pcdet.records import Record
 from pcdet.structures.boxes import Labels
 
 

@@ -9,7 +9,6 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pcdet.active.records import Version
 from pcdet.active.rounds import Round
 from pcdet.config.loading import differences, dump_config
 from pcdet.config.schema import ActiveConfig, Config
@@ -17,6 +16,7 @@ from pcdet.config.yaml_text import read_layer
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
 from pcdet.files import write_text
+from pcdet.records import Version
 
 FORMAT_VERSION = 1
 
@@ -30,6 +30,7 @@ _FREE_SETTINGS = (
     "plugins",
     "data.root",
     "data.val_ids",
+    "data.imports",
     "data.waymo.cache",
     "model.sparse.backend",
     "active.tool",

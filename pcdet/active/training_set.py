@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pcdet.active.records import Record
+from pcdet.records import Record
 from pcdet.structures.boxes import Labels
 
 

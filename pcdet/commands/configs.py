@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pcdet.config.inheritance import find_config, inherit
-from pcdet.config.layers import Layer
+from pcdet.config.layers import Layer, look_up
 from pcdet.config.loading import build_config, stack
 from pcdet.config.problems import Problem, Problems, refuse
-from pcdet.config.schema import Config
+from pcdet.config.schema import IMPORTS, Config
 from pcdet.config.yaml_text import read_layer
 from pcdet.datasets import DATASETS
 from pcdet.errors import UserError
@@ -24,7 +24,16 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     layers = stack(files, overrides)
     config = build_config(layers)
     _look_up_names(config, layers)
-    return config
+    return _with_imports(config, path, layer)
+
+
+def _with_imports(config: Config, path: Path, layer: Layer) -> Config:
+    """A run's config.yaml brings the run's labels, wherever the run has moved. Other clouds may reuse their ids."""
+    imports, root = path.with_name(IMPORTS), look_up(layer.settings, ("data", "root"))
+    has_imports = path.with_name("run.json").is_file() and any(imports.glob("[0-9]*"))
+    if config.data.imports or not has_imports or Path(str(root)).resolve() != config.data.root.resolve():
+        return config
+    return config.with_imports(imports.resolve())
 
 
 def _look_up_names(config: Config, layers: Sequence[Layer]) -> None:

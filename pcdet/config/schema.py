@@ -20,6 +20,8 @@ from pcdet.config.model import ModelConfig
 from pcdet.config.section import Section, Share
 
 DEFAULT_IOU, DEFAULT_BANDS = 0.5, (30.0, 50.0)
+IMPORTS = "imports"
+"""The folder in which a run keeps the labels that people have sent."""
 
 
 def _check_device(name: str) -> str:
@@ -73,6 +75,8 @@ class DataConfig(Section):
     """Custom data: the folder in the root that holds the clouds, if not the root itself. Frame ids start below it."""
     val_ids: Path | None = None
     """Custom data: a file that lists the validation frames. Every other cloud is a training frame."""
+    imports: Path | None = None
+    """Custom data: a run's `imports` folder, whose labels outrank the root's. A run's `config.yaml` finds its own."""
     bin_columns: Annotated[int, Field(ge=3)] = 4
     """Custom data: float32 values per point in a `.bin` file."""
     intensity_scale: PositiveFloat = 1
@@ -182,3 +186,6 @@ class Config(Section):
     model: ModelConfig
     train: TrainConfig = TrainConfig()
     active: ActiveConfig = ActiveConfig()
+
+    def with_imports(self, folder: Path | None) -> "Config":
+        return self.model_copy(update={"data": self.data.model_copy(update={"imports": folder})})

@@ -8,8 +8,9 @@ import numpy as np
 from pcdet.config.schema import DataConfig
 from pcdet.datasets.base import Dataset, Scans, Split
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.datasets.custom_format.imports import Imports
 from pcdet.datasets.ids import read_ids, sample_of
 from pcdet.errors import UserError
 from pcdet.structures.boxes import Labels
@@ -61,16 +62,22 @@ class Custom(Dataset):
         self.folder = CloudFolder.scan(config.root, config.cloud_folder)
         self.scans = CustomScans(self.folder, config)
         self._validation = set() if config.val_ids is None else read_validation_ids(config.val_ids, self.folder)
+        self._imports = Imports() if config.imports is None else _read_imports(config.imports)
         self._probe()
 
     def ids(self, split: Split) -> list[str]:
-        return [frame_id for frame_id in self.folder.names if (frame_id in self._validation) == (split == "val")]
+        kept = (frame_id for frame_id in self.folder.names if frame_id not in self._imports.skipped)
+        return [frame_id for frame_id in kept if (frame_id in self._validation) == (split == "val")]
 
     def has_labels(self, frame_id: str) -> bool:
-        return bool(self.folder.label_files(frame_id))
+        return frame_id in self._imports.files or bool(self.folder.label_files(frame_id))
 
     def labels(self, frame_id: str) -> Labels:
-        return read_boxes(self.folder.label_file(frame_id)).labels(self.config.classes)
+        return self.named_boxes(frame_id).labels(self.config.classes)
+
+    def named_boxes(self, frame_id: str) -> NamedBoxes:
+        imported = self._imports.files.get(frame_id)
+        return read_boxes(imported[-1] if imported else self.folder.label_file(frame_id))
 
     def _probe(self) -> None:
         """Clouds in a map's frame are refused at once. A damaged file can wait until it is needed."""
@@ -104,3 +111,10 @@ def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:
             f"({sample_of(missing)}). Restore the clouds, or take their lines out of the list."
         )
     return set(ids)
+
+
+def _read_imports(folder: Path) -> Imports:
+    if not (imports := Imports.read(folder)).last_number:
+        raise UserError(f"data.imports: {folder} holds no import. Give a run's folder `imports`, or null.")
+    log.info("Using the labels of %d frame(s) from %s.", len(imports.files.keys() - imports.skipped), folder)
+    return imports

@@ -9,7 +9,6 @@ import numpy as np
 
 from pcdet.datasets.base import Dataset, Split
 from pcdet.datasets.custom import Custom
-from pcdet.datasets.custom_format.boxes import read_boxes
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.kitti_format.objects import DONT_CARE, read_labels
 from pcdet.datasets.samples import within
@@ -90,7 +89,7 @@ def _other_names(dataset: Dataset, frame_id: str) -> Sequence[str]:
 
 @_other_names.register
 def _(dataset: Custom, frame_id: str) -> Sequence[str]:
-    boxes = read_boxes(dataset.folder.label_file(frame_id))
+    boxes = dataset.named_boxes(frame_id)
     return [boxes.names[row] for row in np.flatnonzero(boxes.labels(dataset.config.classes).classes == OTHER_CLASS)]
 
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import pcdet
 from pcdet import import_labels, train_active
 from pcdet.active.ledger import Ledger
 from pcdet.active.requests import read_prelabels
@@ -189,3 +190,28 @@ def test_importing_needs_no_torch(run, asked, exported):
     script = "import sys, pcdet; pcdet.import_labels(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, run, exported(asked)], check=True)
     assert len(Ledger.read(run).current()) == 5
+
+
+def test_other_commands_see_the_labels_through_the_runs_config(run, asked, exported, tmp_path):
+    corrected = {"00": [truth("00")[0]._replace(name="Cyclist")]}
+    import_labels(run, exported({asked[0]: truth(asked[0]), **corrected}), skip=[asked[1]])
+    moved = run.rename(tmp_path / "moved")
+    config = pcdet.load_config(moved / "config.yaml")
+    counts = pcdet.check(config).counts
+    assert (counts["Frames"], counts["Labelled frames"], counts["Cyclist boxes"]) == ((11, 0), (5, 0), (1, 0))
+    assert not {*asked[:2], "00"} & set(pcdet.predict(config, moved / "round_0/checkpoint.pth"))
+
+    elsewhere = shutil.copytree(config.data.root, tmp_path / "other clouds")
+    assert not open_dataset(pcdet.load_config(moved / "config.yaml", [f"data.root={elsewhere}"]).data).has_labels(
+        asked[0]
+    )
+    with pytest.raises(UserError, match="holds no import"):
+        open_dataset(config.with_imports(moved).data)
+
+
+def test_a_new_run_from_an_old_runs_config_says_how_to_get_its_labels(run, asked, exported, tmp_path, caplog):
+    import_labels(run, exported(asked))
+    new = tmp_path / "new"
+    assert train_active(pcdet.load_config(run / "config.yaml", ["active.rounds=0"]), new).last.frames == 4
+    assert f"pcdet import {new} {run}" in caplog.text
+    assert pcdet.load_config(new / "config.yaml").data.imports is None
