@@ -15,6 +15,8 @@ from pcdet.interop.annotations.base import ReturnedFrame
 from pcdet.interop.annotations.boxes import Box, same_boxes
 
 _MAX_DEPTH = 8
+_TOOL_FOLDERS = {"label", "labels", "lidar", "points", "pointclouds", "point_clouds", "default", "velodyne"}
+"""A tool keeps clouds and labels apart in these, so they say nothing about which frame a file belongs to."""
 
 
 class Verdict(Enum):
@@ -71,14 +73,11 @@ def with_known_ids(
     frames: Iterable[ReturnedFrame], known: Collection[str], only: Collection[str]
 ) -> list[ReturnedFrame]:
     """Each frame once, under the data set's spelling of its id. If `only` names any, just those."""
-    by_key = {one.casefold(): one for one in known}
+    by_key = _by_short_id(known) | {one.casefold(): one for one in known}
     found: dict[str, ReturnedFrame] = {}
     unknown = []
     for frame in frames:
-        # Files may lie in subfolders as their clouds do, and a cloud's id has those in it.
-        folders = [name for name in frame.source.parent.parts[-_MAX_DEPTH:] if name.lower() not in ("label", "labels")]
-        keys = (frame_id("/".join([*folders[start:], frame.id])).casefold() for start in range(len(folders) + 1))
-        name = next((by_key[key] for key in keys if key in by_key), None)
+        name = next((by_key[key] for key in _possible_ids(frame) if key in by_key), None)
         if only and name not in only:
             continue
         if name is None:
@@ -94,6 +93,24 @@ def with_known_ids(
     if absent := [name for name in only if name not in found]:
         raise UserError(f"--only names {len(absent)} frame(s) that the export does not hold: {sample_of(absent)}.")
     return list(found.values())
+
+
+def _possible_ids(frame: ReturnedFrame) -> list[str]:
+    """The longest first. Files may lie in subfolders as their clouds do, and a cloud's id has those in it."""
+    folders = [name for name in frame.source.parent.parts[-_MAX_DEPTH:] if name.lower() not in ("label", "labels")]
+    parts = [*folders, *frame.id.split("/")[-_MAX_DEPTH:]]
+    return [frame_id("/".join(parts[start:])).casefold() for start in range(len(parts))]
+
+
+def _by_short_id(known: Collection[str]) -> dict[str, str]:
+    """Without a tool's folders, where that leaves no doubt: `scene/label/7.json` is about `scene/lidar/7.pcd`."""
+    splits = {one: one.casefold().split("__") for one in known}
+    short = {
+        one: "__".join([*(name for name in folders if name not in _TOOL_FOLDERS), stem])
+        for one, (*folders, stem) in splits.items()
+    }
+    counts = Counter(short.values())
+    return {key: one for one, key in short.items() if counts[key] == 1}
 
 
 def with_known_classes(

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import PurePosixPath
 
 import pytest
 
@@ -8,13 +9,15 @@ import pcdet
 from pcdet import import_labels, train_active
 from pcdet.active.ledger import Ledger
 from pcdet.active.requests import read_prelabels
-from pcdet.active.returns import Verdict
+from pcdet.active.returns import Verdict, with_known_ids
 from pcdet.active.run_folder import claim
 from pcdet.cli.main import main
 from pcdet.datasets import open_dataset
 from pcdet.errors import UserError
 from pcdet.interop.annotations import TOOLS
+from pcdet.interop.annotations.base import ReturnedFrame
 from pcdet.interop.annotations.boxes import same_boxes
+from pcdet.interop.annotations.exchange import read_export
 from tests.fixtures.people import add_clouds, export, people_config, picks, truth
 from tests.fixtures.runs import every_file
 
@@ -215,3 +218,31 @@ def test_a_new_run_from_an_old_runs_config_says_how_to_get_its_labels(run, asked
     assert train_active(pcdet.load_config(run / "config.yaml", ["active.rounds=0"]), new).last.frames == 4
     assert f"pcdet import {new} {run}" in caplog.text
     assert pcdet.load_config(new / "config.yaml").data.imports is None
+
+
+@pytest.mark.parametrize(
+    ("known", "returned", "source", "expected"),
+    [
+        (["a__7", "b__7"], "upload/b/7", "/x/annotations/default.json", "b__7"),
+        (["7", "8"], "upload/7", "/x/annotations/default.json", "7"),
+        (["a__lidar__7", "b__lidar__7"], "7", "/data/b/label/7.json", "b__lidar__7"),
+        (["lidar__7", "points__7"], "7", "/x/labels/7.txt", None),
+        (["a__7", "b__8"], "7", "/x/b/7.txt", None),
+    ],
+)
+def test_frames_are_found_by_their_folders_and_never_guessed(known, returned, source, expected):
+    frames = [ReturnedFrame(returned, [], PurePosixPath(source))]
+    if expected is None:
+        with pytest.raises(UserError, match="none of this run's"):
+            with_known_ids(frames, known, ())
+    else:
+        assert [frame.id for frame in with_known_ids(frames, known, ())] == [expected]
+
+
+@pytest.mark.parametrize(("sample", "name"), [("sustechpoints", "Car"), ("cvat/datumaro_3d", "cat")])
+def test_a_tools_own_folder_serves_as_both_the_clouds_and_the_export(shared_data, tmp_path, sample, name):
+    folder = shared_data / "annotations" / sample
+    pcdet.init(folder, tmp_path, [name], device="cpu")
+    train_active(pcdet.load_config(tmp_path / "config.yaml"), tmp_path / "run")
+    others = {box.name for frame in read_export(folder)[1] for box in frame.boxes} - {name}
+    assert Verdict.NEW in verdicts(tmp_path / "run", folder, ignore=sorted(others)).values()

@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -97,7 +97,7 @@ class Cvat(Tool):
                 cuboids = (one for one in item.annotations if isinstance(one, _Cuboid) and not one.attributes.outside)
                 boxes = [_box(cuboid, names, f"{file.path}, frame '{item.id}'") for cuboid in cuboids]
                 # An id keeps the folders of the zip that was uploaded.
-                yield ReturnedFrame(PureWindowsPath(item.id).name, boxes, file.path)
+                yield ReturnedFrame(item.id.replace("\\", "/"), boxes, file.path)
 
 
 def _cuboid(index: int, box: Box, classes: Sequence[str]) -> dict[str, object]:

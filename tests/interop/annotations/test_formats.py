@@ -207,14 +207,14 @@ def test_a_tools_rounding_is_no_edit_but_a_centimetre_is(sent, column):
     assert not same_boxes(back[1:], sent)
 
 
-def test_cvat_ids_lose_their_folders_and_tags_and_ended_tracks_are_no_boxes(tmp_path):
+def test_cvat_ids_keep_their_folders_and_tags_and_ended_tracks_are_no_boxes(tmp_path):
     def change(subset):
         (item,) = subset["items"]
         item["id"] = "upload/a"
         item["annotations"] += [{"type": "label"}, item["annotations"][0] | {"attributes": {"outside": True}}]
 
     edit_json(package(tmp_path, "cvat", {"a": [CAR]}) / "annotations/default.json", change)
-    assert read(tmp_path) == ("cvat", {"a": [CAR]})
+    assert read(tmp_path) == ("cvat", {"upload/a": [CAR]})
 
 
 @pytest.mark.parametrize(
