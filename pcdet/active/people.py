@@ -1,6 +1,7 @@
 """The oracle that waits for annotators."""
 
 import logging
+import math
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -64,7 +65,11 @@ class People(Oracle):
         self._ask(this, Selection.of(ids), {})
 
     def order(self, this: Round, chosen: Selection, labelled: Labelled, detector: Detector, box_limit: float) -> None:
-        """All of the frames, since nobody knows beforehand how many boxes they hold."""
+        """Nobody knows beforehand how many boxes the frames hold, so the labelled frames' mean stands in."""
+        boxes = sum(self._purchase((), labelled).boxes)
+        if box_limit * len(labelled) < boxes * len(chosen.ids):
+            chosen = chosen.first(math.ceil(box_limit * len(labelled) / boxes))
+            logger.info("Asking for only %d frame(s), which should use up the box budget.", len(chosen.ids))
         self._ask(this, chosen, self._prelabels(chosen.ids, detector))
 
     def order_leftovers(self, this: Round, labelled: Labelled) -> bool:

@@ -169,10 +169,11 @@ def test_a_box_budget_stops_the_asking(root, run, send):
     label_ten(root)
     config = people_config(root, "active.box_budget=3")
     train_active(config, run)
-    send(picks(run, 1))
+    assert len(picks(run, 1)) == 2  # Of five, at 1.9 boxes a frame.
+    send(dict.fromkeys(picks(run, 1), truth("01")))
     summary = train_active(config, run)
     assert (len(summary.rounds), summary.waiting) == (2, None)
-    assert summary.overshoot(summary.last) == boxes_in(picks(run, 1)) - 3
+    assert summary.overshoot(summary.last) == 1
 
 
 def test_another_tool_gets_the_same_prelabels_in_a_package_of_its_own(root, run):
