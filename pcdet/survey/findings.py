@@ -1,7 +1,7 @@
 """What is wrong with a data set under a config, each with its remedy."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,8 @@ from pcdet.datasets.custom_format.folder import LABELS, find_files
 from pcdet.datasets.ids import sample_of
 from pcdet.datasets.samples import learnable, require_learnable
 from pcdet.errors import UserError, suggest
-from pcdet.structures.boxes import OTHER_CLASS
-from pcdet.survey.sweeps import Sweep, ground_height, intensity_scale
+from pcdet.structures.boxes import OTHER_CLASS, Labels
+from pcdet.survey.sweeps import Sweep, ground_height, intensity_scale, lacking_intensity
 from pcdet.survey.tally import FrameTally
 
 _MAX_LISTED = 20
@@ -60,13 +60,13 @@ def _splits(dataset: Dataset, frames: Frames) -> Iterator[Finding]:
     labelled = {frame.id: frame.labels for frame in train if frame.labels is not None}
     if not train:
         yield Finding("There is no training frame. Add clouds, or shorten the list of validation frames.", stops=True)
-    elif labelled:
+    elif labelled and not _asks_first(dataset, labelled, len(train)):
         try:
             require_learnable(labelled, dataset.config, more_frames=False)
         except UserError as error:
             yield Finding(str(error), stops=True)
     elif not any(frame.faults for frame in train):
-        yield Finding("No training frame has labels. Start with `pcdet train-active`, which chooses some to label.")
+        yield Finding("No training frame has a box. Start with `pcdet train-active`, which chooses some to label.")
     if not val:
         yield Finding("There is no validation frame, so nothing will be scored. List some, to measure AP.")
     elif waiting := [frame.id for frame in val if frame.labels is None and not frame.faults]:
@@ -74,6 +74,11 @@ def _splits(dataset: Dataset, frames: Frames) -> Iterator[Finding]:
             f"{len(waiting)} of the {len(val)} validation frames have no labels ({sample_of(waiting)}), and are not "
             "scored. Add their label files, or let `pcdet train-active` ask for them."
         )
+
+
+def _asks_first(dataset: Dataset, labelled: Mapping[str, Labels], frames: int) -> bool:
+    """The labels hold no box, and the loop would ask people for some."""
+    return dataset.labelled_by_people and len(labelled) < frames and not any(map(len, labelled.values()))
 
 
 def _duplicates(frames: Frames) -> Iterator[Finding]:
@@ -161,10 +166,14 @@ def _ground(config: Config, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
 
 
 def _intensity(dataset: Dataset, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
+    if dataset.config.point_columns < 4:
+        return
+    if warning := lacking_intensity(sweeps):
+        yield Finding(warning)
     custom = isinstance(dataset, Custom)
     expected, measured = dataset.config.intensity_scale if custom else 1, intensity_scale(sweeps)
     odd = sum(not _DIM * expected < sweep.brightest <= 1.001 * expected for sweep in sweeps if sweep.brightest > 0)
-    if not odd or dataset.config.point_columns < 4:
+    if not odd:
         return
     if measured == expected:
         remedy = "Store all clouds on one scale, or leave intensity out with data.point_columns=3."
@@ -183,5 +192,6 @@ def _stray_labels(dataset: Custom) -> Iterator[Finding]:
     if stray:
         yield Finding(
             f"{len(stray)} label file(s) belong to no cloud ({sample_of(stray)}). Those that count are plain text, "
-            f"in {folder.root / LABELS}, and named as their cloud is, with .txt."
+            f"in {folder.root / LABELS}, and named as their cloud is, with .txt. "
+            "A tool's own files go into a run with `pcdet import`."
         )

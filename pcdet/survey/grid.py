@@ -57,7 +57,7 @@ class Grid:
 def propose_grid(
     sweeps: Sequence[Sweep], boxes: np.ndarray, anchors: Sequence[AnchorConfig], hardware: Hardware
 ) -> Grid:
-    typical = np.median([sweep.extent[:, :2] for sweep in sweeps], axis=0)
+    typical = _typical_extent(sweeps)
     side = np.ptp(typical, axis=0).max()
     ends = np.clip(typical, -hardware.reach, hardware.reach)
     boxes = boxes[np.abs(boxes[:, :2]).max(axis=1) < 1.5 * hardware.reach]
@@ -72,6 +72,14 @@ def propose_grid(
     bottom, height = _vertical_range(sweeps, boxes, anchors)
     limits = (*(low * step), bottom, *(high * step), bottom + height)
     return Grid(tuple(round(float(limit), 3) + 0.0 for limit in limits), (size, size, height / _LEVELS))
+
+
+def _typical_extent(sweeps: Sequence[Sweep]) -> np.ndarray:
+    """The median cloud's, and that of any cloud whose middle it misses."""
+    extents = np.array([sweep.extent[:, :2] for sweep in sweeps])
+    median, middles = np.median(extents, axis=0), extents.mean(axis=1)
+    corners = np.vstack([median, *extents[((middles < median[0]) | (middles > median[1])).any(axis=1)]])
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 
 def _voxel_size(extent: np.ndarray, hardware: Hardware) -> float:

@@ -20,7 +20,7 @@ from pcdet.survey.anchors import choose_classes, propose_anchor
 from pcdet.survey.grid import Grid, Hardware, propose_grid
 from pcdet.survey.sampling import ClassSample, infer_bin_columns, sample_classes, sample_sweeps
 from pcdet.survey.splitting import Validation, set_aside
-from pcdet.survey.sweeps import ground_height, intensity_scale, spread
+from pcdet.survey.sweeps import ground_height, intensity_scale, lacking_intensity, spread
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +110,8 @@ def propose(
     validation = validation or set_aside(folder.names, set(labelled), val_share)
 
     measured = list(sweeps.values())
+    if warning := lacking_intensity(measured):
+        log.warning(warning)
     ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled))
     anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
     boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])

@@ -35,6 +35,16 @@ def intensity_scale(sweeps: Sequence[Sweep]) -> float:
     return next((scale for scale in _USUAL_SCALES if brightest <= scale * 1.001), round(brightest))
 
 
+def lacking_intensity(sweeps: Sequence[Sweep]) -> str | None:
+    """A warning, if any clouds have none."""
+    if not (dark := sum(sweep.brightest <= 0 for sweep in sweeps)):
+        return None
+    return (
+        f"{dark} of {len(sweeps)} clouds sampled have no intensity, so it counts as 0. If a field holds it, name that "
+        "field 'intensity'. If the sensor has none, nothing needs doing."
+    )
+
+
 def ground_height(sweeps: Sequence[Sweep]) -> float:
     return round(float(np.median([sweep.ground for sweep in sweeps])), 2)
 

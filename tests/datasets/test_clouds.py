@@ -147,3 +147,10 @@ def test_a_damaged_pcd_gives_finite_points_or_a_message(tmp_path_factory, name, 
         assert np.isfinite(read_cloud(path).points).all()
     except UserError as error:
         assert name in str(error)
+
+
+@pytest.mark.parametrize("name", ["scalar_Reflectance", "Signal", "calibrated_intensity", "I"])
+def test_the_intensity_is_found_under_other_names(tmp_path, name):
+    records = np.rec.fromarrays([POINTS[:, 3] + 1, *POINTS.T], names=("index", "x", "y", "z", name))
+    plyfile.PlyData([plyfile.PlyElement.describe(records, "vertex")]).write(tmp_path / "a.ply")
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply").points, POINTS)

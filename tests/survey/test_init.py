@@ -155,3 +155,18 @@ def test_one_drive_is_cut_into_a_few_blocks(count, share, labelled):
     chosen = set(set_aside(paths, set(list(paths)[:labelled]), share).ids)
     assert abs(len(chosen) - share * count) <= 1 and len(chosen) < count
     assert sum(inside for inside, _ in groupby(name in chosen for name in paths)) <= 5
+
+
+def test_clouds_that_do_not_overlap_get_a_range_that_covers_them(shared_data, tmp_path, caplog):
+    pcdet.init(shared_data / "clouds", tmp_path, device="cpu")
+    assert "clouds sampled have no intensity" in caplog.text
+    inspection = pcdet.check(pcdet.load_config(tmp_path / "config.yaml"))
+    assert not inspection.stops
+    assert "1 cloud(s) have no point in data.range" in inspection.table()  # car6 is beyond a CPU's 51.2 m.
+    assert "clouds sampled have no intensity" in inspection.table()
+
+
+def test_an_empty_label_file_among_unlabelled_clouds_stops_no_run(root):
+    (root / "0.txt").touch()
+    assert init(root) == 0
+    assert not pcdet.check(written(root)).stops

@@ -1,5 +1,6 @@
 """What the formats share. A reader raises ValueError with the cause, and `read_cloud` names the file."""
 
+import re
 from importlib import import_module
 from types import ModuleType
 
@@ -9,7 +10,8 @@ from pcdet.errors import UserError
 
 MAX_POINTS = 10_000_000
 
-_INTENSITY_NAMES = ("intensity", "intensities", "scalar_intensity", "i", "reflectance", "reflectivity", "remission")
+_INTENSITY_NAMES = ("intensity$", "i$", ".*intensit", ".*reflect", ".*remission", ".*signal", ".*amplitude")
+"""Patterns, the surest first."""
 
 
 class MissingLibrary(UserError):
@@ -35,7 +37,7 @@ def wanted_fields(names: tuple[str, ...]) -> list[int]:
     lower = [name.lower() for name in names]
     if not {"x", "y", "z"} <= set(lower):
         raise ValueError(f"its fields are {', '.join(names)[:200] or 'unnamed'}, and x, y and z are needed")
-    intensity = [name for name in _INTENSITY_NAMES if name in lower][:1]
+    intensity = [name for pattern in _INTENSITY_NAMES for name in lower if re.match(pattern, name)][:1]
     return [lower.index(name) for name in ("x", "y", "z", *intensity)]
 
 
