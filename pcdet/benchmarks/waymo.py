@@ -80,8 +80,8 @@ def _decoding(root: Path, frames: int, peer: Path | None) -> Iterator[Row]:
         request = {"segment": str(path), "frames": _OFFICIAL_FRAMES, "first_points": str(root / "official.npy")}
         parsing, geometry = run_in(peer, Path(__file__).with_name("waymo_decoder_program.py"), request)
         gap = np.linalg.norm(np.load(root / "official.npy") - first[:, :3], axis=1).max()
-        yield Row(name, rate, "frames/s", 1 / (parsing + geometry), f"{note}; within {1000 * gap:.2f} mm")
-        yield Row("  against the official geometry alone", rate, "frames/s", 1 / geometry, "its parsing left out")
+        baseline = f"against the official geometry alone, without its {parsing:.1f} s of parsing"
+        yield Row(name, rate, "frames/s", 1 / geometry, f"{note}; {baseline}; within {1000 * gap:.2f} mm")
     start = time.process_time()
     for frame_id in ids:
         dataset.scans.points(frame_id)
