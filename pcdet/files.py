@@ -4,18 +4,28 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from pcdet.errors import UserError
 
+MAX_CHARACTERS = 30_000_000
+_PIECE = 50_000
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            # A pipe has no size to ask for, and one read of the whole limit is slow for small files.
+            text = "".join(islice(iter(partial(file.read, _PIECE), ""), limit // _PIECE + 1))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > limit:
+        raise UserError(f"{path} is longer than the limit of {limit:,} characters. Is it the right file?")
+    return text
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
 
+_MAX_CHARACTERS = 10**9
+"""A record may hold every box of a training set."""
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -15,7 +18,7 @@ class Record(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls.model_validate_json(read_text(path))
+            return cls.model_validate_json(read_text(path, _MAX_CHARACTERS))
         except ValidationError:
             raise UserError(f"{path} is damaged. Restore it, or choose another --output.") from None
 

@@ -11,7 +11,7 @@ from pcdet.config.layers import Key, Layer, dotted
 from pcdet.errors import UserError
 from pcdet.files import read_text
 
-MAX_BYTES = 200_000
+MAX_CHARACTERS = 200_000
 MAX_VALUES = 10_000
 MAX_DEPTH = 20
 
@@ -105,9 +105,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
 
 
 def read_layer(path: Path) -> Layer:
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is larger than a config may be ({MAX_BYTES:,} bytes). Is it the right file?")
-    settings, lines = parse_yaml(read_text(path), str(path))
+    settings, lines = parse_yaml(read_text(path, MAX_CHARACTERS), str(path))
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no settings. A config has lines of the form 'key: value'.")
     return Layer(settings, {(): str(path)} | {key: f"{path}, line {line}" for key, line in lines.items()})

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet import load_config
-from pcdet.config.yaml_text import MAX_BYTES, format_yaml, parse_yaml
+from pcdet.config.yaml_text import MAX_CHARACTERS, format_yaml, parse_yaml
 
 CLEAN = "base: [kitti/second]\ntrain:\n  epochs: 3\n  learning_rate: 0.001\n"
 
@@ -47,7 +47,7 @@ REFUSED = {
     "spaces, not tabs": "train:\n\tepochs: 3\n",
     "holds no settings": "# nothing\n",
     "not UTF-8": CLEAN.encode("utf-16"),
-    "larger than a config may be": "#" * (MAX_BYTES + 1),
+    "limit of 200,000 characters": "#" * (MAX_CHARACTERS + 1),
     "nest more than 20": "a: " + "[" * 5000,
     "20 deep": "a: &a [*a]\n",
     "more than 10,000 values": _bomb("[{}]".format),
