@@ -32,6 +32,7 @@ class Loop:
 
     def run(self) -> RunSummary:
         """Until the budget is spent, or the oracle must be waited for."""
+        self.oracle.validation.check_validation()
         labelled: Labelled = {}
         summary = self._summarise(rounds=0)
 

@@ -33,6 +33,7 @@ def train(config: Config, output: Path | str) -> Scores:
     with claim(output, "train", config, dataset):
         labelled = Oracle(dataset).sell(track(ids, "Reading labels", unit="frame"))
         require_learnable(labelled, config.data, more_frames=False)
+        dataset.check_validation()
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
         checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)
         scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)

@@ -50,3 +50,8 @@ class Dataset(ABC):
     @abstractmethod
     def labels(self, frame_id: str) -> Labels:
         """For a frame of the training split, only an oracle may ask."""
+
+    def check_validation(self) -> None:
+        """Read what scoring will, so that a faulty file shows before a training and not after it."""
+        for frame_id in filter(self.has_labels, self.ids("val")):
+            self.labels(frame_id)

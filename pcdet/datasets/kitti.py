@@ -80,6 +80,11 @@ class Kitti(Dataset):
             pastable=HARD.admits(objects),
         )
 
+    def check_validation(self) -> None:
+        read_labels(list(map(self.label_file, self._ids["val"])))
+        for frame_id in self._ids["val"]:
+            self.scans.camera(frame_id)
+
     def label_file(self, frame_id: str) -> Path:
         path = self.layout.labels[frame_id]
         if not path.is_file():

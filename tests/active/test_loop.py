@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from pcdet.active import loop
+from pcdet.commands.train import train
 from pcdet.commands.train_active import train_active
 from pcdet.datasets import open_dataset
 from pcdet.datasets.kitti import Kitti
@@ -232,6 +233,16 @@ def test_labels_that_teach_nothing_fail_at_once_and_leave_the_folder_free(root, 
         path.write_text("".join(f"Tram {line.partition(' ')[2]}\n" for line in path.read_text().splitlines()))
     with pytest.raises(UserError, match=r"in the 4 labelled frames, none of the \d+ objects is of data\.classes"):
         train_active(configure(root), run)
+    assert not every_file(run)
+
+
+@pytest.mark.parametrize("command", [train, train_active])
+@pytest.mark.parametrize("name", ["label_2/000013.txt", "calib/000013.txt", "image_2/000013.png"])
+def test_a_faulty_validation_file_is_found_before_training(root, run, command, name):
+    (path := root / "training" / name).parent.mkdir(exist_ok=True)
+    path.write_text("Car 1 2\n")
+    with pytest.raises(UserError, match=name):
+        command(configure(root), run)
     assert not every_file(run)
 
 
