@@ -147,6 +147,7 @@ def test_stray_keys_and_classes_are_logged(edited, caplog):
         ("MODEL.ROI_HEAD.LOSS_CONFIG.LOSS_WEIGHTS.code_weights", [2] * 7),
         ("MODEL.POST_PROCESSING.NMS_CONFIG.MULTI_CLASSES_NMS", True),
         ("OPTIMIZATION.OPTIMIZER", "sgd"),
+        ("OPEN_WORLD", {"ENABLE": True, "KNOWN_CLASS_NAMES": ["Car"]}),
         (f"{STEPS}.1.NAME", "random_local_rotation"),
         (f"{STEPS}.0.REMOVE_EXTRA_WIDTH", [0.1, 0.1, 0.1]),
         (f"{ANCHORS}.0.anchor_sizes", [[4, 2, 2], [5, 2, 2]]),

@@ -23,6 +23,7 @@ def translate_config(path: Path, layer: Layer) -> Layer:
     model = translate_model(file["MODEL"], classes)
     data = file["DATA_CONFIG"]
     file.expect(HOOK=None)
+    file.get("OPEN_WORLD", {}).expect(ENABLE=False)
     data_settings = translate_data(data, tools)
     file["MODEL"]["POST_PROCESSING"].expect(EVAL_METRIC=data_settings["name"])
     settings = {
