@@ -172,9 +172,11 @@ class LabelledSet(FrameSet):
 
     def examples(self, signals: Signals) -> list[Tensor]:
         """Tensors to train on, from the frames with points in range among the first `MAX_EXAMPLES`; or none at all."""
+        if not self.ids:
+            return []
         sample = self.subset(range(min(len(self), MAX_EXAMPLES)))
         arrays = sample.map_many(lambda view: [view.valid.any(1), *signals(view)], keep=True)
-        if not arrays or not arrays[0].any():
+        if not arrays[0].any():
             return []
         rows = slice(None) if arrays[0].all() else arrays[0]
         return [torch.from_numpy(array[rows]).to(self.device) for array in arrays[1:]]

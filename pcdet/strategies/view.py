@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcdet.models.detectors.base import Detector
+from pcdet.models.losses import smooth_l1
 from pcdet.ops.boxes import count_points
 from pcdet.seeding import derive_seed
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import BatchDetections, Candidates, Refinement, RoiTargets, TapName
-
-SMOOTH_L1_BETA = 1 / 9
 
 
 class View:
@@ -142,7 +141,7 @@ class View:
 
     def residual_errors(self, residuals: Tensor, targets: Tensor) -> Tensor:
         """(frames, R, 7): smooth L1."""
-        return functional.smooth_l1_loss(residuals, targets, reduction="none", beta=SMOOTH_L1_BETA)
+        return smooth_l1(residuals - targets)
 
     def true_losses(self, targets: Targets) -> Tensor:
         """(frames,): the detector's whole loss, for labelled frames. It runs the trunk again."""
