@@ -66,7 +66,10 @@ def import_labels(
     skip = sorted({*skip, *(known.intersection(skipped_there) - set(ledger.versions) if not only else ())})
     frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in skip]
     frames = with_known_classes(frames, data.classes, rename or {}, ignore)
-    judge = Judge(dataset, ledger, read_prelabels(run), accept_unchanged, accept_empty, overrule)
+    # Another run's package holds that run's pre-labels.
+    senders = [run, *filter(is_run, Path(export or run).resolve().parents)]
+    prelabels = {frame_id: boxes for sender in senders for frame_id, boxes in read_prelabels(sender).items()}
+    judge = Judge(dataset, ledger, prelabels, accept_unchanged, accept_empty, overrule)
     verdicts = {frame.id: judge.verdict(frame, lists_untouched) for frame in frames}
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}

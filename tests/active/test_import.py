@@ -218,6 +218,7 @@ def test_a_new_run_from_an_old_runs_config_says_how_to_get_its_labels(run, asked
     assert train_active(pcdet.load_config(run / "config.yaml", ["active.rounds=0"]), new).last.frames == 4
     assert f"pcdet import {new} {run}" in caplog.text
     assert pcdet.load_config(new / "config.yaml").data.imports is None
+    assert verdicts(new, run / "round_1/for_text") == dict.fromkeys(asked, Verdict.PRELABELS)
 
 
 @pytest.mark.parametrize(
