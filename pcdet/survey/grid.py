@@ -64,6 +64,8 @@ def propose_grid(
     if len(boxes):
         margin = min(_BOX_MARGIN, side / 10)
         ends = np.vstack([ends, boxes[:, :2].min(axis=0) - margin, boxes[:, :2].max(axis=0) + margin])
+    if np.linalg.norm(np.clip(0, ends.min(axis=0), ends.max(axis=0))) < side / 4:
+        ends = np.vstack([ends, (0, 0)])  # An object beside the sensor has its centre nearer than any point.
     low, high = ends.min(axis=0), ends.max(axis=0)
     size = _voxel_size(high - low, hardware)
     step = _STRIDE * size

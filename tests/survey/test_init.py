@@ -170,3 +170,10 @@ def test_an_empty_label_file_among_unlabelled_clouds_stops_no_run(root):
     (root / "0.txt").touch()
     assert init(root) == 0
     assert not pcdet.check(written(root)).stops
+
+
+def test_the_range_of_a_sensor_that_looks_ahead_starts_at_the_sensor(root):
+    for path in root.iterdir():
+        (field() + np.float32([26, 0, 0, 0])).tofile(path)
+    assert init(root) == 0
+    assert written(root).data.range[0] == 0
