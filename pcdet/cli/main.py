@@ -35,16 +35,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _stop(status: int, message: str) -> int:
-    print(f"pcdet: {message}", file=sys.stderr)
+    _say(f"pcdet: {message}")
     return status
+
+
+def _say(message: str) -> None:
+    """On a line of its own, even while a progress bar is drawn."""
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
 
 
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
         level = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
-        tqdm.write(level + self.format(record), file=sys.stderr)
+        _say(level + self.format(record))
 
 
 @contextmanager

@@ -9,6 +9,8 @@ import pytest
 
 import pcdet
 from pcdet.cli.main import main
+from pcdet.errors import UserError
+from pcdet.progress import track
 from tests.fixtures.configs import tiny_config_file
 
 ROOT = Path(__file__).parents[2]
@@ -115,3 +117,13 @@ def test_a_built_package_carries_its_configs_and_templates(tmp_path):
         return {path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file()}
 
     assert files("built/pcdet") == files("pcdet") | {"cfgs" / path for path in files("cfgs")}
+
+
+def test_an_error_does_not_share_its_line_with_a_progress_bar(monkeypatch, capsys):
+    def fail(*_):
+        bar = track([1], "Working")
+        raise UserError(f"Stuck at 0 of {len(bar)}.")
+
+    monkeypatch.setattr("pcdet.cli.calls.list_names", fail)
+    assert main(["list"]) == 2
+    assert "pcdet: error: Stuck at 0 of 1." in capsys.readouterr().err.splitlines()
