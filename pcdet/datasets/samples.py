@@ -42,8 +42,10 @@ class TrainingSamples:
         self._bank = ObjectBank.collect(scans, labelled, config)
         self._grounds = {name: scans.ground(name) for name in labelled} if config.augment.paste.on_ground else {}
 
-    def sample(self, frame_id: str, epoch: int) -> Scene:
+    def sample(self, frame_id: str, epoch: int, rotated: bool = True) -> Scene:
         data, augment = self._config.data, self._config.augment
+        if not rotated:
+            augment = augment.model_copy(update={"rotation": (0, 0)})
         rng = np.random.default_rng(derive_seed(self._config.seed, "augment", self._round_index, epoch, frame_id))
         labels = self._labelled[frame_id]
         counts = np.array([augment.paste.counts.get(name, 0) for name in data.classes])

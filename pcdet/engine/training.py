@@ -98,7 +98,8 @@ class _Course:
         epoch_length = len(extra_epoch)
         passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
         learner.prepare({len(step.ids) for step in extra_epoch})
-        batches = load_batches(partial(_make_batch, self.samples), list(map(learner.share, passes)), self.runtime)
+        make_batch = partial(_make_batch, self.samples, train.epochs)
+        batches = load_batches(make_batch, list(map(learner.share, passes)), self.runtime)
         results = _compute_losses(learner, passes, batches, seed, self.round_index)
 
         with closing(batches), track(steps, "Training") as bar:
@@ -159,6 +160,7 @@ def _compute_losses(
         yield step, learner.losses(step, frames.to(device), targets.to(device), generator)
 
 
-def _make_batch(samples: TrainingSamples, step: Step) -> tuple[Frames, Targets]:
-    scenes = [samples.sample(frame_id, step.epoch) for frame_id in step.ids]
+def _make_batch(samples: TrainingSamples, epochs: int, step: Step) -> tuple[Frames, Targets]:
+    # The passes after the last epoch set BatchNorm's statistics for frames that will not be rotated.
+    scenes = [samples.sample(frame_id, step.epoch, rotated=step.epoch < epochs) for frame_id in step.ids]
     return Frames.pack(step.ids, [scene.points for scene in scenes]), Targets.pad([each.boxes for each in scenes])

@@ -209,3 +209,10 @@ def test_labels_that_teach_nothing_are_refused_with_counts(labels, message):
     with pytest.raises(UserError, match=f"2 labelled frames.*{message}.*active.initial"):
         require_learnable(labelled, data, more_frames=True)
     require_learnable(labelled | {"c": labels_of([box_at(5, 0)], [CAR])}, data, more_frames=True)
+
+
+def test_a_sample_for_the_statistics_is_not_rotated():
+    world = World({"a": labels_of([box_at(9, 0)], [CAR])})
+    samples = TrainingSamples(world, world.labelled, configure("augment.rotation=[0.3, 0.4]"), 0)
+    assert samples.sample("a", 0).boxes.geometry[0, 6] >= 0.3
+    assert samples.sample("a", 0, rotated=False).boxes.geometry[0, 6] == 0
