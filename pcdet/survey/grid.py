@@ -77,10 +77,12 @@ def propose_grid(
 
 
 def _typical_extent(sweeps: Sequence[Sweep]) -> np.ndarray:
-    """The median cloud's, and that of any cloud whose middle it misses."""
+    """The median cloud's, and that of any cloud that lies elsewhere. One that only reaches further does not count."""
     extents = np.array([sweep.extent[:, :2] for sweep in sweeps])
     median, middles = np.median(extents, axis=0), extents.mean(axis=1)
-    corners = np.vstack([median, *extents[((middles < median[0]) | (middles > median[1])).any(axis=1)]])
+    missed = ((middles < median[0]) | (middles > median[1])).any(axis=1)
+    surrounding = ((extents[:, 0] <= median.mean(axis=0)) & (median.mean(axis=0) <= extents[:, 1])).all(axis=1)
+    corners = np.vstack([median, *extents[missed & ~surrounding]])
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 

@@ -43,6 +43,8 @@ def test_three_rounds_with_ap_rising(kitti_sample, tmp_path, monkeypatch):
             prelabels.append(label_latest_package(Path(arguments[1]), kitti, Path(arguments[2])))
         assert (program, main(arguments)) == ("pcdet", 0)
 
+    # Three of the scans go all the way round, which must not widen the range of the others.
+    assert load_config("project/config.yaml").data.range[0] == 0
     first, second, third = (float(row["map"]) for row in read_csv(Path("run/rounds.csv")))
     assert first + 10 < second < third
     assert third > 30
