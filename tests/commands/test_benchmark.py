@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from pcdet.benchmarks.rows import Row
+from pcdet.cli.main import main
+
+NARROW = [
+    "model.voxels.size=[0.4,0.4,0.1]",
+    "model.sparse={widths: [4,4,4,4], out_width: 4}",
+    "model.bev=[{width: 4, stride: 1, layers: 0, up_stride: 1, up_width: 4}]",
+    "model.keypoints.count=128",
+    "model.roi.grid=1",
+]
+
+
+def test_rows_are_printed_and_saved_with_their_baselines(tiny_root, tmp_path, capsys):
+    flags = ["--data", str(tiny_root), "--device", "cpu", "--output", str(tmp_path), "--set", *NARROW]
+    assert main(["benchmark", "--only", "operators", "loading", "detectors", *flags]) == 0
+    rows, printed = json.loads((tmp_path / "benchmark.json").read_text()), capsys.readouterr().out
+    assert len(rows) == 3 * 9 + 3 * 2 + 3 * 2
+    assert all(row["name"] in printed for row in rows)
+    assert [row["baseline"] for row in rows[-6:]] == [24, 82, 25, 81, 56, 145]
+
+
+def test_an_unknown_part_is_named(capsys):
+    assert main(["benchmark", "--only", "operator"]) == 2
+    assert "Did you mean 'operators'?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("unit", "ratio"), [("ms/frame", 4), ("frames/s", 0.25)])
+def test_a_ratio_above_one_is_in_our_favour(unit, ratio):
+    assert Row("", 2, unit, baseline=8).ratio == ratio
