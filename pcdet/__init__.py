@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pcdet.commands.init import init
     from pcdet.commands.listing import list_names
     from pcdet.commands.predict import predict
+    from pcdet.commands.report import report
     from pcdet.commands.select import select
     from pcdet.commands.show import show
     from pcdet.commands.simulate import simulate
@@ -36,6 +37,7 @@ __all__ = [
     "list_names",
     "load_config",
     "predict",
+    "report",
     "select",
     "show",
     "simulate",

@@ -29,7 +29,7 @@ class Holdings(Dataset):
         self._labels |= {one: packed(boxes).labels(self.config.classes) for one, boxes in ledger.current().items()}
         self._ids = {split: [one for one in ids if one in self._labels] for split, ids in splits.items()}
 
-    def ids(self, split: Split) -> list[str]:
+    def listed_ids(self, split: Split) -> list[str]:
         return self._ids[split]
 
     def has_labels(self, frame_id: str) -> bool:

@@ -30,6 +30,10 @@ def train(flags: Namespace) -> str:
     return _summary(pcdet.train(config, output).table(), output)
 
 
+def report(flags: Namespace) -> str:
+    return f"The report is {pcdet.report(flags.runs, flags.output, flags.boxes)}"
+
+
 def test(flags: Namespace) -> str:
     config = _config(flags)
     output = _output(flags, config)
@@ -84,8 +88,9 @@ def import_labels(flags: Namespace) -> str:
 
 
 def simulate(flags: Namespace) -> str:
-    output = flags.output or OUTPUT / f"simulated{'_waymo' if flags.format == 'waymo' else ''}_seed{flags.seed}"
-    return f"Simulated scans are in {pcdet.simulate(output, flags.frames, flags.seed, flags.format)}"
+    kind = "_twin" if flags.layouts else "_waymo" if flags.format == "waymo" else ""
+    output = flags.output or OUTPUT / f"simulated{kind}_seed{flags.seed}"
+    return f"Simulated scans are in {pcdet.simulate(output, flags.frames, flags.seed, flags.format, flags.layouts)}"
 
 
 def benchmark(flags: Namespace) -> None:

@@ -23,6 +23,11 @@ def build_parser() -> ArgumentParser:
     _experiment(add("train-active", calls.train_active, "Train, evaluate, select and label, in rounds.", resumes=True))
     _experiment(add("train", calls.train, "Train on all labels, then evaluate.", resumes=True))
 
+    report = add("report", calls.report, "Compare runs in one page, with tables and figures beside it.")
+    report.add_argument("runs", nargs="+", type=_path, metavar="RUN", help="a run's folder, or one that holds runs")
+    report.add_argument("--boxes", type=_at_least(1), metavar="N", help="the box budget of the main table")
+    report.add_argument("--output", type=_path, metavar="DIR", help="where to write the page and its files")
+
     test = _experiment(add("test", calls.test, "Predict and score the validation split."))
     test.add_argument("--ckpt", type=_path, required=True, metavar="FILE", help="a checkpoint, ours or OpenPCDet's")
 
@@ -78,6 +83,7 @@ def build_parser() -> ArgumentParser:
     simulate.add_argument("--format", choices=("kitti", "waymo"), default="kitti", help="default: kitti")
     simulate.add_argument("--frames", type=_at_least(1), metavar="N", help="how many, both splits together")
     simulate.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    simulate.add_argument("--layouts", type=_path, metavar="KITTI_DIR", help="cast a scan around each label file there")
     _output(simulate)
 
     benchmark = add("benchmark", calls.benchmark, "Time the operators, the detectors and data loading.")

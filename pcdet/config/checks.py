@@ -22,6 +22,7 @@ def conflicts(config: Config, listed_classes: Collection[str]) -> Iterator[Probl
     yield from _bounds(config)
     yield from _classes(config, listed_classes)
     yield from _grid(config)
+    yield from _frame_limits(config)
     if config.model.name == "pv_rcnn":
         yield from _pv_rcnn(config)
 
@@ -41,6 +42,13 @@ def _bounds(config: Config) -> Iterator[Problem]:
         if anchor.negative_iou > anchor.positive_iou:
             keys = [f"model.anchors.{name}.{side}_iou" for side in ("negative", "positive")]
             yield Problem.of(f"{keys[0]} must not exceed {keys[1]}, which is {anchor.positive_iou:g}.", *keys)
+
+
+def _frame_limits(config: Config) -> Iterator[Problem]:
+    for name in "train_frames", "val_frames":
+        if getattr(config.data, name) and config.data.asks_people:
+            text = f"data.{name} would set aside labels that people have made. Unset it, or data.labelled_by_people."
+            yield Problem.of(text, f"data.{name}")
 
 
 def _classes(config: Config, listed_classes: Collection[str]) -> Iterator[Problem]:

@@ -67,6 +67,10 @@ class DataConfig(Section):
     """The list of frames to train on and select from: `ImageSets/NAME.txt`, which on Waymo lists segments."""
     val_split: str = "val"
     """The list of frames to score."""
+    train_frames: PositiveInt | None = None
+    """Use only so many frames of the training split, spread evenly through its list. The seed has no part in it."""
+    val_frames: PositiveInt | None = None
+    """Likewise for validation."""
     camera_view_only: bool = True
     """KITTI: keep only the points that the left colour camera sees, since nothing else is labelled."""
     waymo: WaymoConfig = WaymoConfig()
@@ -87,6 +91,10 @@ class DataConfig(Section):
     """Plain AP: the overlap that a match needs, by class name. A class not listed needs 0.5."""
     distance_bands: tuple[PositiveFloat, ...] = DEFAULT_BANDS
     """Plain AP: the distances from the sensor, in metres, at which one band ends and the next begins."""
+
+    @property
+    def asks_people(self) -> bool:
+        return self.name == "custom" and self.labelled_by_people
 
 
 class PasteConfig(Section):

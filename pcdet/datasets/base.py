@@ -40,8 +40,16 @@ class Dataset(ABC):
     def __init__(self, config: DataConfig) -> None:
         self.config = config
 
+    def ids(self, split: Split) -> list[str]:
+        """The frames in use: the split's, or as many of them as `data.train_frames` or `data.val_frames` allows."""
+        listed = self.listed_ids(split)
+        limit = self.config.train_frames if split == "train" else self.config.val_frames
+        count = min(limit or len(listed), len(listed))
+        return [listed[step * len(listed) // count] for step in range(count)]
+
     @abstractmethod
-    def ids(self, split: Split) -> list[str]: ...
+    def listed_ids(self, split: Split) -> list[str]:
+        """The whole split."""
 
     def has_labels(self, frame_id: str) -> bool:
         """Tells without opening them. A frame that is labelled as empty has labels."""

@@ -65,7 +65,7 @@ class Custom(Dataset):
         self._imports = Imports() if config.imports is None else _read_imports(config.imports)
         self._probe()
 
-    def ids(self, split: Split) -> list[str]:
+    def listed_ids(self, split: Split) -> list[str]:
         kept = (frame_id for frame_id in self.folder.names if frame_id not in self._imports.skipped)
         return [frame_id for frame_id in kept if (frame_id in self._validation) == (split == "val")]
 

@@ -67,7 +67,7 @@ class Kitti(Dataset):
             _check_frames(self.layout, self.layout.split(split), ids)
         _report_assumptions(self.layout, self._ids)
 
-    def ids(self, split: Split) -> list[str]:
+    def listed_ids(self, split: Split) -> list[str]:
         return list(self._ids[split])
 
     def labels(self, frame_id: str) -> Labels:
@@ -81,8 +81,8 @@ class Kitti(Dataset):
         )
 
     def check_validation(self) -> None:
-        read_labels(list(map(self.label_file, self._ids["val"])))
-        for frame_id in self._ids["val"]:
+        read_labels(list(map(self.label_file, self.ids("val"))))
+        for frame_id in self.ids("val"):
             self.scans.camera(frame_id)
 
     def label_file(self, frame_id: str) -> Path:

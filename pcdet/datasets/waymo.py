@@ -76,7 +76,7 @@ class Waymo(Dataset):
         if self.simulated:
             log.info("%s holds simulated data.", config.root)
 
-    def ids(self, split: Split) -> list[str]:
+    def listed_ids(self, split: Split) -> list[str]:
         name, interval = {
             "train": (self.config.train_split, self.config.waymo.train_interval),
             "val": (self.config.val_split, self.config.waymo.val_interval),
