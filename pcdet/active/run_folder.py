@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 Command = Literal["train", "train-active"]
 
 _MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
-_FREE_SETTINGS = (
+FREE_SETTINGS = (
     "device",
     "workers",
     "inference_batch_size",
@@ -51,13 +51,7 @@ class Manifest(Version):
 @contextmanager
 def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> Iterator[None]:
     """Hold `folder`, which must be empty or hold this same run, against other processes."""
-    asks_people = command == "train-active" and dataset.labelled_by_people
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        command=command,
-        train_ids=_OPEN_POOL if asks_people else _fingerprint(dataset.ids("train")),
-        val_ids=_fingerprint(dataset.ids("val")),
-    )
+    manifest = _manifest(command, dataset)
     with _locked(folder):
         if (folder / _MANIFEST).exists():
             _require_same_run(folder, manifest, config)
@@ -78,6 +72,21 @@ def is_run(folder: Path) -> bool:
     return (folder / _MANIFEST).is_file()
 
 
+def require_resumable(folder: Path, command: Command, config: Config, dataset: Dataset) -> None:
+    """Refuse the run in `folder` as `claim` would, but write nothing."""
+    _require_same_run(folder, _manifest(command, dataset), config)
+
+
+def _manifest(command: Command, dataset: Dataset) -> Manifest:
+    asks_people = command == "train-active" and dataset.labelled_by_people
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        command=command,
+        train_ids=_OPEN_POOL if asks_people else _fingerprint(dataset.ids("train")),
+        val_ids=_fingerprint(dataset.ids("val")),
+    )
+
+
 def read_people_run(folder: Path) -> Config:
     """The settings of a run that takes labels from people. It may be in use."""
     if not is_run(folder):
@@ -87,7 +96,7 @@ def read_people_run(folder: Path) -> Config:
             f"{folder} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
             "has set up, with data.labelled_by_people on."
         )
-    return _read_config(folder / _CONFIG)
+    return read_config(folder / _CONFIG)
 
 
 @contextmanager
@@ -122,7 +131,7 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
     # Only a run that was stopped between its first two writes may lack its settings.
     if _contents(folder) != {_MANIFEST}:
         free = _free_settings(folder, began, config)
-        changes += [line for line in differences(_read_config(folder / _CONFIG), config) if not line.startswith(free)]
+        changes += [line for line in differences(read_config(folder / _CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
         changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
     if began.val_ids != manifest.val_ids:
@@ -134,17 +143,17 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
 
 def _free_settings(folder: Path, began: Manifest, config: Config) -> tuple[str, ...]:
     if began.command == "train":
-        return (*_FREE_SETTINGS, "active.")
+        return (*FREE_SETTINGS, "active.")
     if began.train_ids == _OPEN_POOL and not Round(folder, 0).has_trained():
         # The first labels may show the classes or anchors to be wrong. Only the choice of frames is made so far.
         later = (f"active.{name}" for name in ActiveConfig.model_fields if name != "initial")
         return (*(name for name in Config.model_fields if name not in ("seed", "active")), *later)
     beyond = Round(folder, config.active.rounds + 1)
     drops_a_round = beyond.purchase.exists() or beyond.request.exists()
-    return _FREE_SETTINGS if drops_a_round else (*_FREE_SETTINGS, "active.rounds")
+    return FREE_SETTINGS if drops_a_round else (*FREE_SETTINGS, "active.rounds")
 
 
-def _read_config(path: Path) -> Config:
+def read_config(path: Path) -> Config:
     # Not `load_config`, which would import the plugins that the file names.
     try:
         return Config.model_validate(read_layer(path).settings)

@@ -7,15 +7,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from pcdet.config.checks import conflicts
+from pcdet.config.classes import listed_classes, with_one_spelling, without_other_classes
 from pcdet.config.keys import defaults
-from pcdet.config.layers import Key, Layer, dotted, look_up, merge
-from pcdet.config.overrides import apply_overrides
+from pcdet.config.layers import Key, Layer, dotted, merge
+from pcdet.config.overrides import Override, apply_overrides
 from pcdet.config.problems import refuse, type_problems
-from pcdet.config.schema import Config
+from pcdet.config.schema import STUDY, Config
 from pcdet.config.yaml_text import format_yaml
 
 
-def stack(files: Sequence[Layer], overrides: Sequence[str]) -> list[Layer]:
+def stack(files: Sequence[Layer], overrides: Sequence[Override]) -> list[Layer]:
     """The files' layers, then one that holds the outcome: the defaults, the files and the overrides, in that order."""
     written: Mapping[str, Any] = reduce(merge, (layer.settings for layer in files), {})
     return [*files, apply_overrides(merge(defaults(Config), written), overrides)]
@@ -23,22 +24,14 @@ def stack(files: Sequence[Layer], overrides: Sequence[str]) -> list[Layer]:
 
 def build_config(layers: Sequence[Layer]) -> Config:
     """The config that a `stack` describes. Names of strategies, detectors and data sets are not looked up here."""
+    settings = {name: value for name, value in layers[-1].settings.items() if name.lower() != STUDY}
     try:
-        config = Config.model_validate(layers[-1].settings)
+        config = Config.model_validate(settings)
     except ValidationError as error:
         refuse(type_problems(error, Config), layers)
-    class_lists = (look_up(layer.settings, ("data", "classes")) for layer in layers)
-    listed = [str(name) for names in class_lists if isinstance(names, list) for name in names]
-    refuse(conflicts(config, listed), layers)
-    return _without_other_classes(config)
-
-
-def _without_other_classes(config: Config) -> Config:
-    settings = config.model_dump()
-    paste = settings["augment"]["paste"]
-    for section, name in (settings["model"], "anchors"), (paste, "counts"), (paste, "min_points"):
-        section[name] = {label: section[name][label] for label in config.data.classes if label in section[name]}
-    return Config.model_validate(settings)
+    config = with_one_spelling(config, layers)
+    refuse(conflicts(config, listed_classes(layers)), layers)
+    return without_other_classes(config)
 
 
 def dump_config(config: Config) -> str:
@@ -46,11 +39,16 @@ def dump_config(config: Config) -> str:
     return format_yaml(config.model_dump(mode="json"))
 
 
+def flatten(config: Config) -> dict[str, Any]:
+    """Every setting as a plain value, by its dotted key."""
+    return {dotted(key): value for key, value in _leaves(config.model_dump(mode="json"))}
+
+
 def differences(old: Config, new: Config) -> list[str]:
     """A line such as `train.epochs: 40 -> 30` for each setting that differs."""
-    before, after = (dict(_leaves(config.model_dump(mode="json"))) for config in (old, new))
+    before, after = flatten(old), flatten(new)
     return [
-        f"{dotted(key)}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}"
+        f"{key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]
