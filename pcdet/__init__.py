@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pcdet.commands.select import select
     from pcdet.commands.show import show
     from pcdet.commands.simulate import simulate
+    from pcdet.commands.study import study
     from pcdet.commands.test import test
     from pcdet.commands.train import train
     from pcdet.commands.train_active import train_active
@@ -41,6 +42,7 @@ __all__ = [
     "select",
     "show",
     "simulate",
+    "study",
     "test",
     "train",
     "train_active",

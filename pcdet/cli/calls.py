@@ -30,6 +30,14 @@ def train(flags: Namespace) -> str:
     return _summary(pcdet.train(config, output).table(), output)
 
 
+def study(flags: Namespace) -> None:
+    output = flags.output or OUTPUT / _name(Path(flags.cfg)) / flags.command
+    result = pcdet.study(flags.cfg, output, flags.strategies, flags.seeds, _overrides(flags), flags.jobs, flags.dry_run)
+    print(result.table(), flush=True)
+    if result.failures:
+        raise UserError(f"{len(result.failures)} of {len(result.runs)} runs failed. The same command tries them again.")
+
+
 def report(flags: Namespace) -> str:
     return f"The report is {pcdet.report(flags.runs, flags.output, flags.boxes)}"
 
@@ -102,12 +110,16 @@ def list_names(flags: Namespace) -> str:
 
 
 def _config(flags: Namespace, strategy: str | None = None) -> "Config":
+    return pcdet.load_config(flags.cfg, _overrides(flags, strategy))
+
+
+def _overrides(flags: Namespace, strategy: str | None = None) -> list[str]:
     given = {"data.root": flags.data, "seed": flags.seed, "device": flags.device, "active.strategy.name": strategy}
     # Quoted, so that a path is never read as YAML.
     quoted = [
         f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in given.items() if value is not None
     ]
-    return pcdet.load_config(flags.cfg, [*flags.set, *quoted])
+    return [*flags.set, *quoted]
 
 
 def _iou(words: list[str] | None) -> float | dict[str, float] | None:

@@ -23,6 +23,13 @@ def build_parser() -> ArgumentParser:
     _experiment(add("train-active", calls.train_active, "Train, evaluate, select and label, in rounds.", resumes=True))
     _experiment(add("train", calls.train, "Train on all labels, then evaluate.", resumes=True))
 
+    study = _experiment(add("study", calls.study, "Run strategies over seeds, and compare them.", resumes=True))
+    listed = partial(study.add_argument, nargs="+", action="extend", default=[])
+    listed("--strategies", metavar="NAME", help="strategies, the config's variants, all_labels (default: the config's)")
+    listed("--seeds", type=_at_least(0), metavar="N", help="default: the config's")
+    study.add_argument("--jobs", type=_at_least(1), metavar="N", help="runs at once (default: one per GPU or core)")
+    study.add_argument("--dry-run", action="store_true", help="list the runs; needs no data and writes nothing")
+
     report = add("report", calls.report, "Compare runs in one page, with tables and figures beside it.")
     report.add_argument("runs", nargs="+", type=_path, metavar="RUN", help="a run's folder, or one that holds runs")
     report.add_argument("--boxes", type=_at_least(1), metavar="N", help="the box budget of the main table")

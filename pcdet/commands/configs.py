@@ -7,6 +7,7 @@ from pathlib import Path
 from pcdet.config.inheritance import find_config, inherit
 from pcdet.config.layers import Layer, look_up
 from pcdet.config.loading import build_config, stack
+from pcdet.config.overrides import Override, parse_override
 from pcdet.config.problems import Problem, Problems, refuse
 from pcdet.config.schema import IMPORTS, Config
 from pcdet.config.yaml_text import read_layer
@@ -19,12 +20,20 @@ from pcdet.models.detectors import DETECTORS
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a YAML file or a packaged config such as `kitti/pv_rcnn_crb`, then apply `key=value` overrides."""
     path = find_config(source)
+    return resolve(path, read_files(path), list(map(parse_override, overrides)))
+
+
+def read_files(path: Path) -> list[Layer]:
+    """What a config's bases say, and then what it says itself."""
     layer = read_layer(path)
-    files = [translate_config(path, layer)] if is_openpcdet(layer) else inherit(path, layer)
+    return [translate_config(path, layer)] if is_openpcdet(layer) else inherit(path, layer)
+
+
+def resolve(path: Path, files: Sequence[Layer], overrides: Sequence[Override]) -> Config:
     layers = stack(files, overrides)
     config = build_config(layers)
     _look_up_names(config, layers)
-    return _with_imports(config, path, layer)
+    return _with_imports(config, path, files[-1])
 
 
 def _with_imports(config: Config, path: Path, layer: Layer) -> Config:

@@ -56,7 +56,9 @@ def _classes(config: Config, listed_classes: Collection[str]) -> Iterator[Proble
     if len({name.lower() for name in classes}) < len(classes):
         yield Problem.of("data.classes names a class twice. Keep one.", "data.classes")
     for name in classes:
-        if name not in anchors:
+        if not name.strip() or not name.isprintable():
+            yield Problem.of(f"data.classes holds {name!r:.60}. Give each class a name on one line.", "data.classes")
+        elif name not in anchors:
             hint = f" {suggest(name, anchors)}" if anchors else ""
             text = f"the class '{name}' in data.classes has no anchor.{hint} Or add model.anchors.{name}."
             yield Problem.of(text, "data.classes", "model.anchors")

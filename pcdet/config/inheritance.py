@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from pcdet.config.layers import Layer
+from pcdet.config.layers import Layer, blame, look_up
+from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError, suggest
 
@@ -21,7 +22,7 @@ def packaged_configs() -> list[str]:
 def find_config(name: str | Path, folder: Path = Path()) -> Path:
     """The file of that name, seen from `folder`, or else the packaged config."""
     path = folder / name
-    packaged = Path(name).as_posix().removesuffix(".yaml")
+    packaged = Path(name).as_posix().lower().removesuffix(".yaml")
     if path.is_file():
         return path
     if packaged in packaged_configs():
@@ -39,7 +40,7 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
     def visit(path: Path, layer: Layer, heirs: tuple[Path, ...]) -> None:
         lineage = (*heirs, path.resolve())
         for name in _names(layer, "base"):
-            place = layer.places.get(("base",), path)
+            place = blame([layer], ("base",))
             try:
                 base = find_config(name, path.parent)
             except UserError as error:
@@ -51,9 +52,9 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
                 if len(layers) + len(lineage) >= MAX_FILES:
                     raise UserError(f"{place}: a config may be made of at most {MAX_FILES} files. Merge some.")
                 visit(base, read_layer(base), lineage)
-        settings = {name: value for name, value in layer.settings.items() if name != "base"}
-        if "plugins" in settings:
-            settings["plugins"] = [_beside(path, plugin) for plugin in _names(layer, "plugins")]
+        settings = {name: value for name, value in layer.settings.items() if folded(name) != "base"}
+        if (key := speller(settings)("plugins")) in settings:
+            settings[key] = [_beside(path, plugin) for plugin in _names(layer, "plugins")]
         layers[lineage[-1]] = replace(layer, settings=settings)
 
     visit(path, layer, ())
@@ -61,10 +62,10 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
 
 
 def _names(layer: Layer, key: str) -> list[str]:
-    value = layer.settings.get(key) or []
+    value = look_up(layer.settings, (key,)) or []
     names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) for name in names):
-        raise UserError(f"{layer.places.get((key,), layer.places[()])}: '{key}' must be a list of names or paths.")
+        raise UserError(f"{blame([layer], (key,))}: '{key}' must be a list of names or paths.")
     return names
 
 

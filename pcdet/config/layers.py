@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pcdet.config.spelling import folded, speller
+
 Key = tuple[str, ...]
-"""A path of names and list positions, such as `("model", "bev", "0", "width")`."""
+"""A path of names and list positions, such as `("model", "bev", "0", "width")`, in any letter case."""
 
 STRATEGY: Key = ("active", "strategy")
 
@@ -23,10 +25,14 @@ def dotted(key: Iterable[str | int]) -> str:
     return ".".join(map(str, key))
 
 
+def folded_key(key: Key) -> Key:
+    return tuple(map(folded, key))
+
+
 def look_up(tree: Any, key: Key) -> Any:
     """The value under a path of names, or None."""
     for name in key:
-        tree = tree.get(name) if isinstance(tree, Mapping) else None
+        tree = tree.get(speller(tree)(name)) if isinstance(tree, Mapping) else None
     return tree
 
 
@@ -34,19 +40,25 @@ def merge(old: Any, new: Any, key: Key = ()) -> Any:
     """Sections merge key by key. Everything else is replaced, and so is a section by `{}`."""
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)) or (key and not new):
         return new
-    if key == STRATEGY and "name" in old and new.get("name", old["name"]) != old["name"]:
+    if folded_key(key) == STRATEGY and _name_different_things(old, new):
         return new  # The inherited options are another strategy's.
-    return {**old, **{name: merge(old.get(name), value, (*key, name)) for name, value in new.items()}}
+    spelt = speller(old)
+    return {**old, **{spelt(name): merge(old.get(spelt(name)), value, (*key, name)) for name, value in new.items()}}
+
+
+def _name_different_things(*sections: Mapping[str, Any]) -> bool:
+    names = (look_up(section, ("name",)) for section in sections)
+    return len({folded(str(name)) for name in names if name is not None}) > 1
 
 
 def blame(layers: Iterable[Layer], *keys: Key) -> str:
     """Where the last word on any of the keys was written; failing that, on a section around the first."""
-    latest_first = list(layers)[::-1]
+    latest_first = [{folded_key(key): place for key, place in layer.places.items()} for layer in layers][::-1]
     enclosing = [[keys[0][:length]] for length in reversed(range(len(keys[0])))]
     return next(
-        layer.places[key]
+        places[key]
         for group in (keys, *enclosing)
-        for layer in latest_first
-        for key in group
-        if key in layer.places
+        for places in latest_first
+        for key in map(folded_key, group)
+        if key in places
     )

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from pcdet.config.section import Section, Share, Widths
+from pcdet.config.section import RegisteredName, Section, Share, Width, Widths
 
 Size = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 PoolSource = Literal["points", "stage1", "stage2", "stage3", "stage4"]
@@ -26,24 +26,24 @@ class VoxelConfig(Section):
 
 
 class SparseConfig(Section):
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 64, 64)
+    widths: tuple[Width, Width, Width, Width] = (16, 32, 64, 64)
     """Channels of the four stages."""
-    out_width: PositiveInt = 128
+    out_width: Width = 128
     """Channels per height level of the BEV map."""
     backend: Literal["native", "spconv"] = "native"
     """Whose sparse convolution runs on a GPU. Both use the same weights."""
 
 
 class BevBlockConfig(Section):
-    width: PositiveInt
+    width: Width
     """Channels of the block's convolutions."""
     stride: PositiveInt
     """Of the block's first convolution."""
-    layers: NonNegativeInt = 5
+    layers: Annotated[int, Field(ge=0, le=256)] = 5
     """Convolutions after the first."""
     up_stride: PositiveInt
     """Of the transposed convolution that brings the block's output to the anchors' grid."""
-    up_width: PositiveInt = 256
+    up_width: Width = 256
     """Channels after the transposed convolution."""
 
 
@@ -86,7 +86,7 @@ class KeypointConfig(Section):
     """Also sample the BEV map at each keypoint."""
     sources: dict[PoolSource, Balls | None] = Field(default={})
     """The balls pooled from raw points and from each sparse stage. `null` drops an inherited source."""
-    width: PositiveInt = 128
+    width: Width = 128
     """Of the fused features."""
     foreground_widths: Widths = (256, 256)
     """Of the hidden layers that weigh each keypoint."""
@@ -112,7 +112,7 @@ class RoiSamplingConfig(Section):
 
 
 class RoiConfig(Section):
-    grid: PositiveInt = 6
+    grid: Annotated[int, Field(gt=0, le=32)] = 6
     """Samples along each side of a RoI."""
     balls: tuple[BallConfig, ...] = ()
     """PV-RCNN pools keypoints in these around each grid point."""
@@ -145,7 +145,7 @@ class LossWeights(Section):
 
 
 class ModelConfig(Section):
-    name: str
+    name: RegisteredName
     """`second`, `second_iou` or `pv_rcnn`."""
     voxels: VoxelConfig = VoxelConfig()
     sparse: SparseConfig = SparseConfig()

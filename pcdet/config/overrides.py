@@ -1,47 +1,68 @@
 """The `key=value` overrides of the command line."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from pcdet.config.layers import STRATEGY, Key, Layer, dotted, merge
+from pcdet.config.layers import STRATEGY, Key, Layer, dotted, folded_key, merge
+from pcdet.config.spelling import speller
 from pcdet.config.yaml_text import MAX_DEPTH, parse_yaml
 from pcdet.errors import UserError
 
 ORIGIN = "command line"
 
 
-def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[str]) -> Layer:
+class Override(NamedTuple):
+    key: Key
+    value: Any
+    origin: str = ORIGIN
+    """Where it was written, for messages."""
+
+
+def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) -> Layer:
     """The settings after all the overrides, with the places of those that were overridden."""
-    parsed = [_parse(override) for override in overrides]
     places: dict[Key, str] = {}
     # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
-    for key, value, inner_keys in sorted(parsed, key=lambda override: override[0] != (*STRATEGY, "name")):
-        settings = _assign(settings, key, value)
-        places |= {key[:length]: ORIGIN for length in range(1, len(key) + 1)}
-        places |= {key + inner: ORIGIN for inner in inner_keys}
+    for override in sorted(overrides, key=lambda override: override.key != (*STRATEGY, "name")):
+        key, value, origin = override
+        settings = _assign(settings, override)
+        places |= {key[:length]: origin for length in range(1, len(key) + 1)}
+        places |= dict.fromkeys(_keys_in(value, key), origin)
     return Layer(settings, places)
 
 
-def _parse(override: str) -> tuple[Key, Any, Iterable[Key]]:
+def parse_override(override: str) -> Override:
     name, equals, text = override.partition("=")
-    key = tuple(part.strip() for part in name.replace("[", ".").replace("]", "").split("."))
+    key = parse_key(name)
     if not equals or not all(key) or len(key) > MAX_DEPTH:
         raise UserError(f"{ORIGIN}: '{override}' is not of the form key=value, as in train.epochs=10.")
-    value, lines = parse_yaml(text, f"{ORIGIN}: {dotted(key)}")
-    return key, value, lines
+    return Override(key, parse_yaml(text, f"{ORIGIN}: {dotted(key)}")[0])
 
 
-def _assign(tree: Any, key: Key, value: Any, depth: int = 0) -> Any:
+def parse_key(name: str) -> Key:
+    return tuple(part.strip() for part in name.replace("[", ".").replace("]", "").split("."))
+
+
+def _keys_in(value: Any, key: Key) -> Iterator[Key]:
+    yield key
+    if isinstance(value, Mapping | list):
+        for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _keys_in(item, (*key, str(name)))
+
+
+def _assign(tree: Any, override: Override, depth: int = 0) -> Any:
+    key, value, origin = override
     if depth == len(key):
         return merge(tree, value, key)
     name = key[depth]
     if isinstance(tree, list):
         if name not in map(str, range(len(tree))):
             raise UserError(
-                f"{ORIGIN}: {dotted(key[:depth])} is a list of length {len(tree)}, counted from 0, "
+                f"{origin}: {dotted(key[:depth])} is a list of length {len(tree)}, counted from 0, "
                 f"and has no item '{name}'."
             )
-        return [_assign(item, key, value, depth + 1) if str(at) == name else item for at, item in enumerate(tree)]
+        return [_assign(item, override, depth + 1) if str(at) == name else item for at, item in enumerate(tree)]
     section = tree if isinstance(tree, Mapping) else {}
-    assigned = {name: _assign(section.get(name), key, value, depth + 1)}
-    return merge(section, assigned, STRATEGY) if key == (*STRATEGY, name) else {**section, **assigned}
+    name = speller(section)(name)
+    assigned = {name: _assign(section.get(name), override, depth + 1)}
+    names_strategy = folded_key(key[: depth + 1]) == (*STRATEGY, "name")
+    return merge(section, assigned, STRATEGY) if names_strategy else {**section, **assigned}

@@ -17,21 +17,24 @@ from pydantic import (
 )
 
 from pcdet.config.model import ModelConfig
-from pcdet.config.section import Section, Share
+from pcdet.config.section import RegisteredName, Section, Share
 
 DEFAULT_IOU, DEFAULT_BANDS = 0.5, (30.0, 50.0)
 IMPORTS = "imports"
 """The folder in which a run keeps the labels that people have sent."""
+STUDY = "study"
+"""The section that only `pcdet study` reads. It is no part of a `Config`."""
 
 
 def _check_device(name: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name):
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name.lower()):
         raise ValueError("should be 'auto', 'cpu', 'cuda' or 'cuda:N'")
-    return name
+    return name.lower()
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 """A single name needs no brackets."""
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 Folder = Annotated[Path, AfterValidator(lambda folder: Path(os.path.expanduser(folder)))]  # noqa: PTH111
@@ -53,7 +56,7 @@ class WaymoConfig(Section):
 
 
 class DataConfig(Section):
-    name: str
+    name: RegisteredName
     """The kind of data set."""
     root: Folder
     """Its folder, relative to the working directory."""
@@ -147,7 +150,7 @@ class StrategyConfig(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    name: str = "random"
+    name: RegisteredName = "random"
     """`pcdet list` names the strategies."""
 
     @property
@@ -177,7 +180,7 @@ class ActiveConfig(Section):
 
 
 class Config(Section):
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Seed = 0
     """All randomness derives from it."""
     device: Annotated[str, AfterValidator(_check_device)] = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
@@ -185,7 +188,7 @@ class Config(Section):
     """`auto` is bf16 where the hardware has it."""
     inference_batch_size: PositiveInt | None = None
     """Frames per batch in evaluation and selection. By default, what suits the device."""
-    workers: NonNegativeInt | None = None
+    workers: Annotated[int, Field(ge=0, le=256)] | None = None
     """Processes that load data. By default, what suits the device. Results do not depend on it."""
     plugins: Names = ()
     """Python files or modules that define more strategies."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import yaml
 
 from pcdet.config.layers import Key, Layer, dotted
+from pcdet.config.spelling import folded
 from pcdet.errors import UserError
 from pcdet.files import read_text
 
@@ -17,13 +18,14 @@ MAX_DEPTH = 20
 
 # YAML allows tabs anywhere but in indentation. PyYAML allows none.
 _GAP = re.compile(r"(?<=\S)[ \t]+|^[ \t]+(?=#|$)", re.MULTILINE)
+_TABBED, _SPACED = re.compile(r"^\t+", re.MULTILINE), re.compile(r"^ +[^ #\n]", re.MULTILINE)
 _TAG = "tag:yaml.org,2002:"
 # YAML 1.2's readings, in effect. PyYAML's own take 1e-3 for text, 010 for eight and No for false.
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"[-+]?[0-9]+",
-    "float": r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
+    "float": r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
 
@@ -76,20 +78,29 @@ def _index(node: yaml.Node, key: Key, lines: dict[Key, int]) -> None:
             if name.tag != _TAG + "merge":
                 name.tag = _TAG + "str"
             children.append((name.value, name, value))
+    siblings: dict[str, Key] = {}
     for name, start, value in children:
         child = (*key, name)
-        if child in lines:
-            problem = f"'{dotted(child)}' is given twice, first on line {lines[child]}. Keep one"
+        if (first := siblings.setdefault(folded(name), child)) in lines:
+            problem = f"'{dotted(child)}' is given twice, first on line {lines[first]}. Keep one"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=start.start_mark)
         lines[child] = start.start_mark.line + 1
         _index(value, child, lines)
+
+
+def _without_tabs(text: str) -> str:
+    """Tabs may indent, unless other lines are indented with spaces: then a tab's depth would be a guess."""
+    text = _GAP.sub(lambda gap: " " * len(gap[0]), text)
+    if _SPACED.search(text):
+        return text
+    return _TABBED.sub(lambda tabs: "  " * len(tabs[0]), text)
 
 
 def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
     """The value that `text` spells, and the line of each key in it."""
     lines: dict[Key, int] = {}
     try:
-        loader = _Loader(_GAP.sub(lambda gap: " " * len(gap[0]), text))
+        loader = _Loader(_without_tabs(text))
         if (node := loader.get_single_node()) is None:
             return None, lines
         _index(node, (), lines)
@@ -97,7 +108,7 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        remedy = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
+        remedy = " Indent with spaces or with tabs, not with both." if "'\\t'" in cause else ""
         raise UserError(f"{origin}{line}: {cause}.{remedy}") from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
         # PyYAML lets the plain errors through where a value does not fit its tag, as in `!!int many`.

@@ -1,0 +1,88 @@
+"""A run in a process of its own, which writes to the run's log."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pcdet.studies.runs import Run
+from pcdet.studies.slots import Slot
+
+_TAIL_BYTES = 8000
+_SECONDS_TO_STOP = 10
+_TRAINING_BAR = re.compile(r"Training: .*\| (\d+)/(\d+) \[([\d:]+)<[^\r\n]*\Z")
+
+
+class Training(NamedTuple):
+    """How far the training that is under way has come since it began or resumed."""
+
+    steps: int
+    steps_left: int
+    seconds: float
+
+
+class Job:
+    def __init__(self, run: Run, slot: Slot) -> None:
+        """The run's folder must hold its settings."""
+        self.run, self.slot = run, slot
+        folder = run.folder.absolute()
+        arguments = [run.command, "--cfg", str(folder / "config.yaml"), "--output", str(folder)]
+        if slot.gpu is not None:
+            arguments += ["--device", "cuda"]
+        # The same pcdet and plugins as here, whatever the working directory holds.
+        search_path = {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)}
+        with run.log.open("ab") as log:
+            log.write(f"\n$ {shlex.join(['pcdet', *arguments])}  # on {slot}\n".encode(errors="replace"))
+            log.flush()
+            self._log_start = log.tell()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "pcdet.studies.child", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **search_path, **slot.environment},
+            )
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def interrupt(self) -> None:
+        self._process.terminate()
+
+    def close(self) -> None:
+        """Wait for the end, and force it if it is slow to come."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SECONDS_TO_STOP)
+        self._process.kill()
+        self._process.communicate()
+
+    def failure(self) -> str | None:
+        """Why the ended process failed, if it did."""
+        if (status := self._process.returncode) == 0:
+            return None
+        if status < 0:
+            hint = " The system does this when memory runs out: try fewer --jobs." if -status == signal.SIGKILL else ""
+            return f"ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
+        tail = self._tail()
+        if message := re.search(r"^pcdet: (?:error: )?(.*)", tail.replace("\r", "\n"), re.MULTILINE | re.DOTALL):
+            return message[1].strip()
+        if exception := re.search(r"^\S.*", tail.rpartition('\n  File "')[2].partition("\n")[2], re.MULTILINE):
+            return f"crashed with {exception[0].strip()}" if '\n  File "' in tail else f"exited with status {status}."
+        return f"exited with status {status}."
+
+    def training(self) -> Training | None:
+        """From the progress bar at the end of the log."""
+        if not (bar := _TRAINING_BAR.search(self._tail())):
+            return None
+        seconds = sum(int(part) * 60**power for power, part in enumerate(reversed(bar[3].split(":"))))
+        return Training(int(bar[1]), int(bar[2]) - int(bar[1]), seconds)
+
+    def _tail(self) -> str:
+        with self.run.log.open("rb") as log:
+            log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return log.read().decode(errors="replace")

@@ -1,0 +1,49 @@
+"""A config's `study` section."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from pcdet.config.layers import Key, Layer, blame, look_up
+from pcdet.config.overrides import Override, parse_key
+from pcdet.config.problems import refuse, type_problems
+from pcdet.config.schema import STUDY, Names, Seed
+from pcdet.config.section import RegisteredName, Section
+
+ALL_LABELS = "all_labels"
+
+Changes = dict[str, Any]
+"""Settings, nested as in a config or dotted as in `--set`."""
+
+
+class StudyConfig(Section):
+    strategies: Names = ()
+    seeds: Annotated[tuple[Seed, ...], BeforeValidator(lambda seeds: [seeds] if isinstance(seeds, int) else seeds)] = ()
+    options: Changes = Field(default={})
+    """Each goes to the strategies that have it."""
+    variants: dict[RegisteredName, Changes] = Field(default={})
+    all_labels: Changes | None = None
+
+
+def read_section(layers: Sequence[Layer]) -> StudyConfig:
+    try:
+        return StudyConfig.model_validate(look_up(layers[-1].settings, (STUDY,)) or {})
+    except ValidationError as error:
+        refuse(type_problems(error, StudyConfig, (STUDY,)), layers)
+        raise
+
+
+def as_overrides(changes: Changes, at: Key, layers: Sequence[Layer], prefix: Key = ()) -> Iterator[Override]:
+    """The changes that are written under the key `at`."""
+    for name, value in changes.items():
+        yield from leaves(Override((*prefix, *parse_key(name)), value, blame(layers, (*at, name))))
+
+
+def leaves(override: Override) -> Iterator[Override]:
+    """The same change, one setting at a time."""
+    if isinstance(override.value, Mapping) and override.value:
+        for name, value in override.value.items():
+            yield from leaves(Override((*override.key, name), value, override.origin))
+    else:
+        yield override
