@@ -10,15 +10,15 @@ BASE = "kitti/pv_rcnn_small_crb"
     ("text", "wrong", "nearest"),
     [
         ("train:\n  epocs: 3", "train.epocs", "epochs"),
-        ("train:\n  Epochs: 3", "train.Epochs", "epochs"),
+        ("TRAIN:\n  Epocs: 3", "train.epocs", "epochs"),
         ("train:\n  per_round: 3", "train.per_round", "active.per_round"),
         ("seed: 0\ntrain.epochs: 3", "train.epochs", "train.epochs"),
         ("active:\n  strategy: {name: entropi}", "entropi", "entropy"),
         ("model:\n  name: pvrcnn", "pvrcnn", "pv_rcnn"),
-        ("data:\n  name: KITTI", "KITTI", "kitti"),
+        ("data:\n  name: kiti", "kiti", "kitti"),
         ("data:\n  classes: [Car, Pedestrain]", "Pedestrain", "Pedestrian"),
         ("augment:\n  paste: {counts: {Cyclists: 3}}", "Cyclists", "Cyclist"),
-        ("model:\n  anchors: {car: {size: [4, 2, 2], bottom: -2}}", "anchors.car", "Car"),
+        ("model:\n  anchors: {Cars: {size: [4, 2, 2], bottom: -2}}", "anchors.Cars", "Car"),
         ("model:\n  bev: [{widht: 8, stride: 1, up_stride: 1}]", "model.bev.0.widht", "width"),
     ],
 )
@@ -43,6 +43,19 @@ def test_overrides_reach_sections_lists_and_defaults():
 def test_overriding_the_strategy_keeps_only_the_options_given_with_it(order):
     overrides = ["active.strategy.name=mc_reg", "active.strategy.passes=3"][::order]
     assert load_config(BASE, overrides).active.strategy.options == {"passes": 3}
+
+
+def test_overrides_may_be_typed_in_any_letter_case():
+    clean = ["active.strategy.passes=3", "active.strategy.name=mc_reg", "model.anchors.Car.bottom=-2"]
+    clean += ["data.iou_thresholds.Car=0.6", "augment.mirror=[x]", "model.bev.0.width=8"]
+    clean += ["model.keypoints.sources={stage1: null}", "device=cpu", "data.name=kitti"]
+    assert load_config(BASE.upper(), list(map(str.upper, clean))) == load_config(BASE, clean)
+
+
+def test_a_class_is_spelt_as_first_listed_unless_an_anchor_is_written_under_the_new_spelling():
+    assert load_config(BASE, ["data.classes=[car]"]) == load_config(BASE, ["data.classes=[Car]"])
+    config = load_config(BASE, ["data.classes=[car]", "model.anchors.car.bottom=-2"])
+    assert [*config.data.classes] == [*config.model.anchors] == [*config.augment.paste.counts] == ["car"]
 
 
 def test_fewer_classes_need_no_other_change():
@@ -77,6 +90,7 @@ def test_a_new_class_may_resemble_an_inherited_one(write):
         ("model.roi.sampling.confidence_ramp=[0.5,0.5]", "must rise"),
         ("model.roi.balls=[]", "at least one ball"),
         ("model.keypoints.sources={} model.keypoints.use_bev=false", "no features"),
+        ('data.classes=["a\\nb"]', "a name on one line"),
         ("device=gpu", "'cuda:N'"),
     ],
 )

@@ -25,6 +25,9 @@ def test_scalars_mean_what_they_seem_to(text, value):
         "\ufeff" + CLEAN,
         "# Title\n---\n\n" + CLEAN.rstrip(),
         CLEAN.replace(": ", ":\t").replace("\n", "\t\n"),
+        CLEAN.replace("  ", "\t") + "  # A remark may be indented either way.",
+        CLEAN.upper(),
+        CLEAN.title(),
         "train: {learning_rate: 1e-3, epochs: '3'}\nbase: kitti/second.yaml",
     ],
 )
@@ -44,7 +47,8 @@ def _bomb(item):
 REFUSED = {
     "line 5: 'train.epochs' is given twice, first on line 3": CLEAN + "  epochs: 4\n",
     "line 5: 'train' is given twice, first on line 2": CLEAN + "train: {batch_size: 1}\n",
-    "spaces, not tabs": "train:\n\tepochs: 3\n",
+    "line 5: 'train.EPOCHS' is given twice, first on line 3": CLEAN + "  EPOCHS: 4\n",
+    "spaces or with tabs, not with both": CLEAN + "\tbatch_size: 3\n",
     "holds no settings": "# nothing\n",
     "not UTF-8": CLEAN.encode("utf-16"),
     "limit of 200,000 characters": "#" * (MAX_CHARACTERS + 1),

@@ -1,5 +1,6 @@
 """The shared OpenPCDet configs, as they are and rearranged as in OpenPCDet's and the CRB toolbox's trees."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,25 @@ def test_waymos_keys_are_translated(edited, caplog):
     assert (data.waymo.processed_folder, data.waymo.keep_no_label_zones) == ("mine", False)
     assert "SHUFFLE_ENABLED.test is not followed" in caplog.text
     assert "ignoring" not in caplog.text
+
+
+def _saved_otherwise(tree, respell):
+    """The keys in another letter case and order, and so the names of OpenPCDet's own parts."""
+    if isinstance(tree, list):
+        return [_saved_otherwise(item, respell) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    return {
+        respell(key): respell(value) if key in ("NAME", "DATASET") else _saved_otherwise(value, respell)
+        for key, value in reversed(tree.items())
+    }
+
+
+@pytest.mark.parametrize("respell", [str.lower, str.upper])
+def test_letter_case_key_order_and_tabs_change_nothing(shared_data, tmp_path, caplog, respell):
+    clean = shared_data / "openpcdet/pv_rcnn/config.yaml"
+    text = yaml.safe_dump(_saved_otherwise(yaml.safe_load(clean.read_text()), respell), sort_keys=False)
+    tabbed = re.sub(r"(?m)^(  )+", lambda indent: "\t" * (len(indent[0]) // 2), text)
+    (tmp_path / "saved.yaml").write_text(tabbed, encoding="utf-8-sig", newline="\r\n")
+    assert load_config(tmp_path / "saved.yaml") == load_config(clean)
+    assert "nothing reads" not in caplog.text

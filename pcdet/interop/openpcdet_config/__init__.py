@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from pcdet.config.layers import Layer, merge
+from pcdet.config.layers import Layer, look_up, merge
 from pcdet.interop.openpcdet_config.data import translate_augmentation, translate_data, translate_voxels
 from pcdet.interop.openpcdet_config.model import translate_model
 from pcdet.interop.openpcdet_config.reading import open_file, to_layer
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def is_openpcdet(layer: Layer) -> bool:
-    return "CLASS_NAMES" in layer.settings
+    return look_up(layer.settings, ("CLASS_NAMES",)) is not None
 
 
 def translate_config(path: Path, layer: Layer) -> Layer:

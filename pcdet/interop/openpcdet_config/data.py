@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pcdet.config.spelling import folded, speller
 from pcdet.interop.openpcdet_config.reading import Entry
 
 log = logging.getLogger(__name__)
@@ -66,11 +67,11 @@ def translate_augmentation(data: Entry, classes: list[str]) -> dict[str, Any]:
     augmentor = data.get("DATA_AUGMENTOR", [])
     disabled = []
     if not isinstance(augmentor.value, list):
-        disabled = [name.value for name in augmentor.get("DISABLE_AUG_LIST", []).items()]
+        disabled = [folded(str(name.value)) for name in augmentor.get("DISABLE_AUG_LIST", []).items()]
         augmentor = augmentor["AUG_CONFIG_LIST"]
     enabled = []
     for step in augmentor.items():
-        if step["NAME"].value in disabled:
+        if folded(str(step["NAME"].value)) in disabled:
             step.ignore(*step.section())
         else:
             enabled.append(step)
@@ -116,13 +117,13 @@ def _paste(step: Entry, classes: list[str]) -> dict[str, Any]:
 
 def _by_class(pairs: Entry, classes: list[str]) -> dict[str, Any]:
     """Items such as `Car:15`. A file for fewer classes often inherits those of others."""
-    table = {}
+    table, spelt = {}, speller(classes)
     for pair in pairs.items():
         name, colon, number = str(pair.value).rpartition(":")
         if not colon or not isinstance(pair.value, str):
             raise pair.error(f"is {pair.value!r}, but must be of the form 'Car:15'.")
-        if name in classes:
-            table[name] = pair.giving(number)
+        if spelt(name) in classes:
+            table[spelt(name)] = pair.giving(number)
         else:
             log.warning("%s", pair.error(f"is ignored, since '{name}' is not in CLASS_NAMES."))
     return table

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pcdet.config.inheritance import MAX_FILES
-from pcdet.config.layers import Key, Layer, blame, dotted, merge
+from pcdet.config.layers import Key, Layer, blame, dotted, folded_key, look_up, merge
+from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError
 
-BASE = "_BASE_CONFIG_"
+BASE = folded("_BASE_CONFIG_")
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class Entry:
     key: Key
     layers: tuple[Layer, ...]
     read: set[Key]
-    """Shared by all entries of a file."""
+    """Shared by all entries of a file, and folded to one letter case."""
 
     def __contains__(self, name: str) -> bool:
-        return self.section().get(name) is not None
+        return look_up(self.section(), (name,)) is not None
 
     def __getitem__(self, name: str) -> "Entry":
         if name not in self:
@@ -30,7 +31,7 @@ class Entry:
         return self.get(name, None)
 
     def get(self, name: str, default: Any) -> "Entry":
-        return self._child(name, self.section()[name] if name in self else default)
+        return self._child(name, look_up(self.section(), (name,)) if name in self else default)
 
     def pick(self, **names: str) -> dict[str, "Entry"]:
         """Our name for each of theirs, all of them required."""
@@ -64,10 +65,12 @@ class Entry:
         return self.value
 
     def among(self, *supported: Any) -> Any:
-        if self.value not in supported:
+        spelt = speller(choice for choice in supported if isinstance(choice, str))
+        value = spelt(self.value) if isinstance(self.value, str) else self.value
+        if value not in supported:
             choices = " or ".join("without it" if choice is None else f"with {choice!r}" for choice in supported)
             raise self.error(f"is {self.value!r}, which pcdet does not support. It works only {choices}.")
-        return self.value
+        return value
 
     def expect(self, **supported: Any) -> None:
         """Refuse any of these keys that is given another value than the one built into pcdet."""
@@ -76,17 +79,17 @@ class Entry:
 
     def ignore(self, *names: str) -> None:
         """Accept keys that have no effect on results here."""
-        self.read.update((*self.key, name) for name in names)
+        self.read.update(folded_key((*self.key, name)) for name in names)
 
     def unread(self) -> Iterator[str]:
         """The keys that were passed over, in the sections and lists that were looked into."""
         opened = {key[:-1] for key in self.read}
 
         def below(value: Any, key: Key) -> Iterator[str]:
-            if key in opened and isinstance(value, Mapping | list):
+            if folded_key(key) in opened and isinstance(value, Mapping | list):
                 for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
                     child = (*key, str(name))
-                    yield from below(item, child) if child in self.read else [dotted(child)]
+                    yield from below(item, child) if folded_key(child) in self.read else [dotted(child)]
 
         return below(self.value, self.key)
 
@@ -112,10 +115,10 @@ def open_file(path: Path, layer: Layer) -> tuple[Entry, Path]:
         nonlocal tools
         if not isinstance(tree, Mapping):
             return tree
-        own = {name: expand(value, (*key, name)) for name, value in tree.items() if name != BASE}
-        if BASE not in tree:
+        own = {name: expand(value, (*key, name)) for name, value in tree.items() if folded(name) != BASE}
+        if len(own) == len(tree):
             return own
-        name, place = str(tree[BASE]), blame(layers, (*key, BASE))
+        name, place = str(look_up(tree, (BASE,))), blame(layers, (*key, BASE))
         found = next((folder for folder in folders if (folder / name).is_file()), None)
         if found is None:
             raise UserError(

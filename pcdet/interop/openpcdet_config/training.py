@@ -49,7 +49,7 @@ def translate_active(file: Entry) -> dict[str, Any]:
 
 def _strategy(file: Entry, per_round: float) -> dict[str, Any]:
     active = file["ACTIVE_TRAIN"]
-    method = str(active["METHOD"].value)
+    method = str(active["METHOD"].value).lower()
     name = _RENAMED_METHODS.get(method, method)
     if name != method:
         log.info("ACTIVE_TRAIN.METHOD '%s' runs as the strategy '%s'.", method, name)
