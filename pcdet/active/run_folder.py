@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pcdet.active.rounds import Round
-from pcdet.config.loading import differences, dump_config
+from pcdet.config.loading import FREE_SETTINGS, differences, dump_config
 from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import read_layer
 from pcdet.datasets.base import Dataset
@@ -23,20 +23,6 @@ FORMAT_VERSION = 1
 Command = Literal["train", "train-active"]
 
 _MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
-FREE_SETTINGS = (
-    "device",
-    "workers",
-    "inference_batch_size",
-    "plugins",
-    "data.root",
-    "data.val_ids",
-    "data.imports",
-    "data.waymo.cache",
-    "model.sparse.backend",
-    "active.tool",
-    "active.prelabel_score",
-)
-"""These may change when a run is resumed."""
 
 _OPEN_POOL = "open to new clouds, and labelled by people"
 _ELSEWHERE = "Choose another --output"
@@ -91,7 +77,7 @@ def read_people_run(folder: Path) -> Config:
     """The settings of a run that takes labels from people. It may be in use."""
     if not is_run(folder):
         raise UserError(f"{folder} is not a pcdet run. Give the --output of `pcdet train-active`, then the export.")
-    if _read_manifest(folder).train_ids != _OPEN_POOL:
+    if read_manifest(folder).train_ids != _OPEN_POOL:
         raise UserError(
             f"{folder} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
             "has set up, with data.labelled_by_people on."
@@ -117,14 +103,14 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     if (version := Version.read(folder / _MANIFEST).format_version) != FORMAT_VERSION:
         raise UserError(f"{folder} is a run of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
     return Manifest.read(folder / _MANIFEST)
 
 
 def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
-    began = _read_manifest(folder)
+    began = read_manifest(folder)
     if began.command != manifest.command:
         raise UserError(f"{folder} holds a run of `pcdet {began.command}`. {_ELSEWHERE}.")
     changes = []

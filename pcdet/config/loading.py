@@ -15,6 +15,21 @@ from pcdet.config.problems import refuse, type_problems
 from pcdet.config.schema import STUDY, Config
 from pcdet.config.yaml_text import format_yaml
 
+FREE_SETTINGS = (
+    "device",
+    "workers",
+    "inference_batch_size",
+    "plugins",
+    "data.root",
+    "data.val_ids",
+    "data.imports",
+    "data.waymo.cache",
+    "model.sparse.backend",
+    "active.tool",
+    "active.prelabel_score",
+)
+"""These are no part of an experiment, and may change when a run is resumed."""
+
 
 def stack(files: Sequence[Layer], overrides: Sequence[Override]) -> list[Layer]:
     """The files' layers, then one that holds the outcome: the defaults, the files and the overrides, in that order."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pcdet.active.rounds import Round
-from pcdet.active.run_folder import FREE_SETTINGS, claim, is_run, read_config, require_resumable
-from pcdet.config.loading import differences
+from pcdet.active.run_folder import claim, is_run, read_config, require_resumable
+from pcdet.config.loading import FREE_SETTINGS, differences
 from pcdet.config.schema import Config, DataConfig
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
