@@ -1,47 +1,85 @@
-"""Learning curves."""
+"""Learning curves, in a grid of panels under one legend."""
 
-import io
-import warnings
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from pcdet.reports.summary import RunSummary
+from pcdet.reports.figures import Look, Sheet, label
 
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "pcdet",
-    "text.parse_math": False,  # A class's name is text, whatever it holds.
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e5e7eb",
-    "legend.frameon": False,
-    # Okabe and Ito's colours, which the colour-blind can tell apart.
-    "axes.prop_cycle": "cycler(color=['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9'])",
-}
+_STEPS = (1, 2, 5, 10)
+_MAX_BANDS = 6
+"""More would hide each other, and give way to bars."""
 
 
-def learning_curves(summary: RunSummary) -> str:
-    """An `<svg>` element of AP against boxes and against frames, per class and on average."""
-    rounds, classes = summary.rounds, list(summary.last.class_ap)
-    costs = {"Labelled boxes": [one.boxes for one in rounds], "Labelled frames": [one.frames for one in rounds]}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")  # The browser supplies the fonts.
-        figure = Figure(figsize=(9.6, 3.9))
-        panels = figure.subplots(1, 2, sharey=True)
-        figure.subplots_adjust(left=0.06, right=0.99, bottom=0.13, top=0.87, wspace=0.07)
-        for panel, (cost, spent) in zip(panels, costs.items(), strict=True):
-            lines = panel.plot(spent, [one.mean_ap for one in rounds], "o-", color="#111827", linewidth=2.2, zorder=3)
-            for name in classes:
-                lines += panel.plot(spent, [one.class_ap[name] for one in rounds], "o-", linewidth=1.2, markersize=4)
-            for line in lines:
-                line.set_clip_on(False)
-            panel.set_xlabel(f"{cost}, the initial set included")
-            panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        panels[0].set(ylabel="AP (%)", ylim=(0, max(1, panels[0].get_ylim()[1])))
-        figure.legend(lines, ["Mean", *classes], loc="upper center", ncols=min(7, len(lines)))
-        svg = io.StringIO()
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return "<svg" + svg.getvalue().partition("<svg")[2]
+@dataclass(frozen=True)
+class Point:
+    cost: float
+    value: float
+    spread: float = math.nan
+    complete: bool = True
+    """Every seed has a part in it."""
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    look: Look
+    points: Sequence[Point]
+    level: bool = False
+    """Its one point holds at any cost."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    lines: Sequence[Line]
+    x_label: str
+    y_label: str
+    title: str = ""
+
+
+def plot_curves(grid: Sequence[Sequence[Panel]], row_height: float, simulated: bool) -> Figure:
+    """The panels of a row share their y axis. Those of a column have the same costs."""
+    legend = [(line.name, line.look) for line in grid[0][0].lines]
+    top = 0.2 if grid[0][0].title else 0.08
+    sheet = Sheet(top + len(grid) * (row_height + 0.24) + 0.16, legend, simulated)
+    rows = sheet.panels(len(grid), len(grid[0]), left=0.5, top=top, gaps=(0.24, 0.2))
+    for row, panels in zip(rows, grid, strict=True):
+        for axes, panel in zip(row, panels, strict=True):
+            _draw(axes, panel.lines)
+            axes.xaxis.set_major_locator(MaxNLocator(12 // len(row) + 1, steps=_STEPS, integer=True, min_n_ticks=1))
+            axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+            axes.yaxis.set_major_locator(MaxNLocator(6, steps=_STEPS))
+            if panels is grid[0]:
+                axes.set_title(label(panel.title), y=1, pad=4)
+            if panels is grid[-1]:
+                axes.set_xlabel(panel.x_label)
+        low, high = row[0].get_ylim()
+        margin = max(0, 1 - (high - low))
+        row[0].set(
+            ylabel=label(panels[0].y_label, 24), ylim=(max(low - margin, -0.03 * (high + margin)), high + margin)
+        )
+    return sheet.figure
+
+
+def _draw(axes: Axes, lines: Sequence[Line]) -> None:
+    banded = sum(not line.level for line in lines) <= _MAX_BANDS
+    for line in filter(lambda line: line.points, lines):
+        colour = line.look.colour
+        costs, values, spreads = np.array([(one.cost, one.value, one.spread) for one in line.points]).T
+        if line.level:
+            axes.axhline(values[0], **line.look.style())
+            if spreads[0] > 0:
+                axes.axhspan(values[0] - spreads[0], values[0] + spreads[0], color=colour, alpha=0.07, linewidth=0)
+            continue
+        if banded:
+            axes.fill_between(costs, values - spreads, values + spreads, color=colour, alpha=0.12, linewidth=0)
+        else:
+            axes.vlines(costs, values - spreads, values + spreads, colors=colour, alpha=0.5, linewidth=0.6)
+        axes.plot(costs, values, **line.look.style())
+        if (partial := np.array([not one.complete for one in line.points])).any():
+            axes.plot(costs[partial], values[partial], **line.look.style() | {"linestyle": "", "markerfacecolor": "w"})

@@ -1,23 +1,25 @@
 """The files in which a run shows its results."""
 
-import csv
-import io
 from contextlib import closing
+from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pcdet.config.loading import dump_config
 from pcdet.files import write_text
-from pcdet.reports.curves import learning_curves
+from pcdet.reports.curves import Line, Panel, Point, plot_curves
 from pcdet.reports.events import EventLog
+from pcdet.reports.exports import as_csv
+from pcdet.reports.figures import INK, Look, as_svg, nth_look, styled
+from pcdet.reports.measures import BOXES, FRAMES, class_ap, mean_ap, metric_of
+from pcdet.reports.page import Listing, Note, Part, Picture, Section, render
 from pcdet.reports.summary import RoundSummary, RunSummary
 
 
 def publish(summary: RunSummary, folder: Path) -> None:
     """Write `rounds.csv`, `report.html` and the rounds' TensorBoard curves, each whole."""
-    rows = [_figures(summary, one) for one in summary.rounds]
-    write_text(folder / "rounds.csv", _as_csv(rows))
+    rows = [round_figures(summary, one) for one in summary.rounds]
+    write_text(folder / "rounds.csv", as_csv(rows))
     write_text(folder / "report.html", render_page(summary))
     with closing(EventLog(folder / "tensorboard", history=())) as events:
         for index, row in enumerate(rows):
@@ -26,14 +28,41 @@ def publish(summary: RunSummary, folder: Path) -> None:
 
 
 def render_page(summary: RunSummary) -> str:
-    """One page that needs no other file and no network."""
-    templates = Environment(loader=PackageLoader("pcdet", "reports"), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.html.jinja")
-    curves = learning_curves(summary) if summary.last.class_ap else None
-    return page.render(run=summary, curves=curves, settings=dump_config(summary.config))
+    config = summary.config
+    rounds = replace(summary.rounds_table(), title="", note="Queried frames and boxes leave out the initial set.")
+    sections = [
+        Section("Learning curve", [_learning_curve(summary)]),
+        Section("Rounds", [rounds, *(Note(f"Note: {note}") for note in summary.ap_notes)]),
+        Section("Budget", [Note("", summary.budget_notes()), summary.labels_table()]),
+        Section("Time", [replace(summary.time_table(), title=""), Listing("Settings", dump_config(config))]),
+    ]
+    lead = Note(f"Data set {config.data.name}, seed {config.seed}. {summary.latest_line()}")
+    return render([Part(f"{config.active.strategy.name} on {config.model.name}", [lead], sections, summary.simulated)])
 
 
-def _figures(summary: RunSummary, one: RoundSummary) -> dict[str, float | None]:
+def _learning_curve(summary: RunSummary) -> Picture | Note:
+    if not summary.last.class_ap:
+        return Note("No round is scored, since the validation frames have no labelled boxes.")
+    measures = [("Mean", Look(INK, "o", width=1.8), mean_ap)]
+    measures += [(name, nth_look(index), class_ap(name)) for index, name in enumerate(summary.last.class_ap)]
+    panels = []
+    for cost in BOXES, FRAMES:
+        lines = [
+            Line(name, look, list(starmap(Point, cost.curve(summary, measure).points)))
+            for name, look, measure in measures
+        ]
+        panels.append(Panel(lines, cost.label, "AP (%)"))
+    with styled():
+        svg = as_svg(plot_curves([panels], row_height=2, simulated=summary.simulated))
+    start = "a pretrained checkpoint" if summary.config.train.pretrained else "scratch"
+    metric = metric_of(summary.last.metrics, summary.config.data.classes).description
+    return Picture(
+        svg, f"Each detector is trained from {start}. Its score is {metric} on {summary.val_frames:,} frames."
+    )
+
+
+def round_figures(summary: RunSummary, one: RoundSummary) -> dict[str, float | None]:
+    """A row of rounds.csv."""
     classes = summary.config.data.classes
     return {
         "round": one.index,
@@ -47,11 +76,3 @@ def _figures(summary: RunSummary, one: RoundSummary) -> dict[str, float | None]:
         **{f"queried_boxes_{name}": n for name, n in zip(classes, summary.queried_class_boxes(one), strict=True)},
         **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
     }
-
-
-def _as_csv(rows: list[dict[str, float | None]]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()

@@ -1,7 +1,7 @@
 """What a run has bought and reached, round by round."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pcdet.config.schema import Config
 from pcdet.reports.tables import Table, duration, share
@@ -23,6 +23,12 @@ class RoundSummary:
     """Only of the classes that the data set's metric scores."""
     seconds: Mapping[str, float]
     """By stage, in this round alone."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Every AP figure, by its key in metrics.json."""
+    ids: tuple[str, ...] = ()
+    """The frames that this round added, in selection order."""
+    label_digest: str = ""
+    validation_digest: str = ""
 
     @property
     def boxes(self) -> int:

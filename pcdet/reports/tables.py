@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 
 @dataclass(frozen=True)
@@ -9,12 +10,25 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    note: str = ""
+    groups: Sequence[str] = ()
+    """A heading above each of the header's cells. Equal neighbours share one."""
+    prose: bool = False
+    """Its cells are words, not figures."""
+
+    def spans(self) -> list[tuple[str, int]]:
+        return [(name, len(list(cells))) for name, cells in groupby(self.groups)]
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         aligned = ("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) for first, *rest in lines)
         return "\n".join([self.title, *aligned])
+
+
+def printable(text: str) -> str:
+    """On one line, with no character that a page, a figure or UTF-8 cannot hold."""
+    return text if text.isprintable() else "".join(sign if sign.isprintable() else " " for sign in text)
 
 
 def share(part: int, whole: int) -> str:

@@ -1,0 +1,107 @@
+"""Deciding which runs may be averaged, which may be compared, and what to call them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut, Run, Variant
+
+_SPLIT_KEYS = ("data.train_", "data.val_", "data.waymo.train_", "data.waymo.val_")
+"""These only say how the splits were made. Their fingerprints say what is in them."""
+
+
+def group_runs(runs: Iterable[Run]) -> tuple[list[Group], list[LeftOut]]:
+    """The largest group comes first. Of two runs with one variant and seed, only the one that got further counts."""
+    groups, repeats = [], []
+    alike = _partition(runs, lambda one, other: not obstacles(one, other))
+    for number, members in enumerate(sorted(alike, key=len, reverse=True), 1):
+        seeds = []
+        for same in _partition(members, _same_variant):
+            kept: dict[int, Run] = {}
+            for run in sorted(same, key=lambda run: (run.seed, -len(run.rounds))):
+                if (first := kept.setdefault(run.seed, run)) is not run:
+                    repeats.append(LeftOut(run.folder, f"It repeats the settings and the seed of {first.folder}."))
+            seeds.append(tuple(kept.values()))
+        variants = map(Variant, _names([same[0] for same in seeds]), seeds)
+        groups.append(Group(number, tuple(sorted(variants, key=_place))))
+    return groups, repeats
+
+
+def obstacles(one: Run, other: Run) -> list[str]:
+    """What differs, of the things that two runs must share to be compared."""
+    keys = [key for key in differing_keys([one, other]) if not key.startswith(_SPLIT_KEYS)]
+    validation = [(run.splits[1], run.summary.last.validation_digest) for run in (one, other)]
+    differs = {
+        "the data": _on_other_data(one, other),
+        "the training frames": one.splits[0] != other.splits[0],
+        "the validation frames": validation[0] != validation[1],
+    }
+    return [name for name in differs if differs[name]] + [key for key in keys if key.startswith(("data.", "model."))]
+
+
+def differing_keys(runs: Sequence[Run]) -> list[str]:
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    return [key for key in keys if any(run.settings.get(key) != runs[0].settings.get(key) for run in runs)]
+
+
+def spell(value: Any) -> str:
+    """A setting's value, much as `--set` takes it."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(spell, value))}]"
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return "default" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _on_other_data(one: Run, other: Run) -> bool:
+    """Folders move, so their names prove nothing."""
+    if None not in (one.simulation, other.simulation) and one.simulation != other.simulation:
+        return True
+    if all(run.rounds[0].ids for run in (one, other)):
+        first, second = one.rounds[0], other.rounds[0]
+        relabelled = first.ids == second.ids and first.label_digest != second.label_digest
+        return relabelled or one.summary.simulated != other.summary.simulated
+    return False
+
+
+def _same_variant(one: Run, other: Run) -> bool:
+    names = {run.given_name or run.strategy for run in (one, other)}
+    return len(names) == 1 and one.settings == other.settings
+
+
+def _partition(runs: Iterable[Run], agree: Callable[[Run, Run], bool]) -> list[list[Run]]:
+    parts: list[list[Run]] = []
+    for run in runs:
+        if home := next((part for part in parts if all(agree(run, member) for member in part)), None):
+            home.append(run)
+        else:
+            parts.append([run])
+    return parts
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """For one run of each variant. Namesakes add the fewest settings that tell them apart."""
+    stems = [run.given_name or run.strategy for run in runs]
+    names, seen = [], Counter[str]()
+    for run, stem in zip(runs, stems, strict=True):
+        namesakes = [other for other, name in zip(runs, stems, strict=True) if name == stem]
+        told = (f"{key.removeprefix(STRATEGY_KEYS)}={spell(run.settings.get(key))}" for key in _telling(namesakes))
+        name = f"{stem} ({', '.join(told)})" if len(namesakes) > 1 else stem
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return names
+
+
+def _telling(runs: Sequence[Run]) -> list[str]:
+    def kinds(keys: list[str]) -> int:
+        return len({repr([run.settings.get(key) for key in keys]) for run in runs})
+
+    chosen: list[str] = []
+    for key in sorted(differing_keys(runs), key=lambda key: not key.startswith(STRATEGY_KEYS)):
+        if kinds([*chosen, key]) > kinds(chosen):
+            chosen.append(key)
+    return chosen
+
+
+def _place(variant: Variant) -> tuple[bool, bool, str]:
+    return variant.first.supervised, variant.first.strategy != "random", variant.name

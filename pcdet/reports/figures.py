@@ -1,0 +1,144 @@
+"""The look that all plots share, and their ways out."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from pcdet.reports.tables import printable
+
+INK, QUIET = "#111827", "#4b5563"
+WIDTH = 7.0
+"""Inches: both columns of a paper, so that the fonts come out at their nominal size."""
+
+_STYLE: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "text.parse_math": False,  # A name is text, whatever it holds.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "pcdet",
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e5e7eb",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: str
+    dashes: str = "-"
+    width: float = 1.1
+
+    def style(self) -> dict[str, Any]:
+        shape = {"marker": self.marker, "markersize": 3.6, "markeredgewidth": 0.7}
+        return {"color": self.colour, "linestyle": self.dashes, "linewidth": self.width, **shape}
+
+
+# Okabe and Ito's colours, then Paul Tol's muted ones, dashed. Both sets are made for the colour-blind.
+_LOOKS = (
+    *map(Look, ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"), "s^Dvph"),
+    *(
+        Look(colour, marker, "--")
+        for colour, marker in zip(
+            ("#332288", "#882255", "#117733", "#999933", "#cc6677", "#44aa99", "#aa4499", "#777777"),
+            "<>PX*dxo",
+            strict=True,
+        )
+    ),
+)
+
+
+def nth_look(index: int) -> Look:
+    """The earlier ones are the easier to tell apart."""
+    lap, place = divmod(index, len(_LOOKS))
+    look = _LOOKS[place]
+    return Look(look.colour, _LOOKS[(place + lap) % len(_LOOKS)].marker, "-." if lap else look.dashes)
+
+
+def label(name: str, length: int = 44) -> str:
+    """A long name loses its middle, since variants differ at their ends."""
+    name = printable(name)
+    return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-(length // 2) :]}"
+
+
+class Sheet:
+    """A figure with its legend on top. It is laid out by hand, in inches, which takes a third of the time."""
+
+    def __init__(self, height: float, legend: Sequence[tuple[str, Look]], simulated: bool) -> None:
+        names = [label(name) for name, _ in legend]
+        fitting = int(WIDTH / (0.5 + 0.062 * max(map(len, names), default=0)))
+        rows = math.ceil(len(names) / fitting)
+        self._below, total = height, height + 0.17 * rows + 0.08
+        self.figure = Figure((WIDTH, total + 0.16 * simulated))
+        if simulated:
+            self.figure.text(0.5, 1 - 0.03 / total, "Simulated data", ha="center", va="top", color="#b45309")
+        if legend:
+            handles = [Line2D([], [], **look.style()) for _, look in legend]
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, total / self.figure.get_figheight())}
+            spacing = {"ncols": math.ceil(len(names) / rows), "columnspacing": 1.3, "borderaxespad": 0.1}
+            drawn = self.figure.legend(handles, ["-"] * len(names), **place, **spacing)
+            # A legend would drop a name that begins with an underscore.
+            for text, name in zip(drawn.get_texts(), names, strict=True):
+                text.set_text(name)
+
+    def panels(
+        self, rows: int, columns: int, left: float, top: float, gaps: tuple[float, float], bottom: float = 0.4
+    ) -> np.ndarray:
+        """(rows, columns) axes. Those of a row share their y axis."""
+        total, right = self.figure.get_figheight(), WIDTH - 0.15
+        height = (self._below - top - bottom - gaps[0] * (rows - 1)) / rows
+        width = (right - left - gaps[1] * (columns - 1)) / columns
+        edges = {
+            "left": left / WIDTH,
+            "right": right / WIDTH,
+            "bottom": bottom / total,
+            "top": (self._below - top) / total,
+        }
+        layout = edges | {"hspace": gaps[0] / height, "wspace": gaps[1] / width}
+        return self.figure.subplots(rows, columns, sharey="row", squeeze=False, gridspec_kw=layout)
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are drawn and saved within this, whatever the user's matplotlibrc says."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def as_svg(figure: Figure) -> str:
+    """An element for a page, with none of the ids that would repeat in its next figure."""
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return re.sub(r'<g id="\w[\w.]*"', "<g", "<svg" + text.getvalue().partition("<svg")[2])
+
+
+def as_pdf(figure: Figure) -> bytes:
+    data = io.BytesIO()
+    figure.savefig(data, format="pdf", metadata={"CreationDate": None})
+    return data.getvalue()
+
+
+def as_png(figure: Figure) -> bytes:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", dpi=200)
+    return data.getvalue()

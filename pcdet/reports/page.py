@@ -1,0 +1,58 @@
+"""One HTML page that needs no other file and no network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pcdet.reports.tables import Table, printable
+
+
+@dataclass(frozen=True)
+class Picture:
+    svg: str
+    caption: str
+    file: str = ""
+    """Its PDF, beside the page."""
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    items: Sequence[str] = ()
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Folded away until it is asked for."""
+
+    title: str
+    text: str
+
+
+Block = Table | Picture | Note | Listing
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A title and all that comes under it."""
+
+    title: str
+    lead: Sequence[Note]
+    sections: Sequence[Section]
+    simulated: bool = False
+
+
+def render(parts: Sequence[Part], files: Sequence[str] = ()) -> str:
+    """`files` lie beside the page, which links to them."""
+    templates = Environment(loader=PackageLoader("pcdet", "reports"), autoescape=True, undefined=StrictUndefined)
+    templates.filters["kind"] = lambda block: type(block).__name__
+    page = templates.get_template("page.html.jinja").render(parts=parts, files=files)
+    return "\n".join(map(printable, page.split("\n")))
