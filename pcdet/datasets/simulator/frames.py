@@ -2,12 +2,13 @@
 
 import struct
 import zlib
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
 from pcdet.datasets.kitti_format.camera import PNG_SIGNATURE, USUAL_IMAGE_SIZE, Calibration
-from pcdet.datasets.kitti_format.layout import Layout
+from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, UNKNOWN_ALPHA, format_label
 from pcdet.datasets.simulator.lidar import Sweep
 from pcdet.datasets.simulator.scene import Scene
@@ -26,10 +27,14 @@ def write_frame(layout: Layout, frame_id: str, scene: Scene, sweep: Sweep) -> No
     contents = {
         layout.scans: sweep.points.astype("<f4").tobytes(),
         layout.labels: _labels(scene, sweep).encode(),
-        layout.planes: _plane(scene.ground).encode(),
+        layout.planes: plane_text(scene.ground, CALIBRATION).encode(),
         layout.calibrations: _calibration().encode(),
-        layout.images: _black_image(),
+        layout.images: black_image(USUAL_IMAGE_SIZE),
     }
+    write_files(frame_id, contents)
+
+
+def write_files(frame_id: str, contents: Mapping[FrameFolder, bytes]) -> None:
     for folder, content in contents.items():
         folder.path.mkdir(parents=True, exist_ok=True)
         folder[frame_id].write_bytes(content)
@@ -55,9 +60,9 @@ def _image_area(views: np.ndarray) -> np.ndarray:
     return (views[:, 3:5] - views[:, 1:3]).prod(axis=1)
 
 
-def _plane(ground: np.ndarray) -> str:
+def plane_text(ground: np.ndarray, calibration: Calibration) -> str:
     upward = np.array([-ground[0], -ground[1], 1, -ground[2]])
-    plane = np.linalg.solve(np.vstack([CALIBRATION.from_lidar, (0, 0, 0, 1)]).T, upward)
+    plane = np.linalg.solve(np.vstack([calibration.from_lidar, (0, 0, 0, 1)]).T, upward)
     return f"# Matrix\nWIDTH 4\nHEIGHT 1\n{_row(plane / np.linalg.norm(plane[:3]))}\n"
 
 
@@ -73,9 +78,9 @@ def _row(values: np.ndarray) -> str:
 
 
 @cache
-def _black_image() -> bytes:
+def black_image(size: tuple[int, int]) -> bytes:
     """Readers of KITTI take the camera's view from the size of its image."""
-    width, height = USUAL_IMAGE_SIZE
+    width, height = size
     header = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(bytes(height * (1 + width))), b"IEND")
     return PNG_SIGNATURE + b"".join(

@@ -65,7 +65,7 @@ def write_segments(root: Path, frames: int, seed: int) -> None:
                 numbers = track(members[start : start + FRAMES_PER_SEGMENT], "Simulating", unit="frame")
                 write_segment(path, (simulate_frame(context, number) for number in numbers))
 
-    write_whole(root, frames, seed, "waymo", fill)
+    write_whole(root, frames, seed, "--format waymo", fill)
 
 
 def write_segment(path: Path, frames: Iterable[Any]) -> None:

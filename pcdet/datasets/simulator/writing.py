@@ -30,7 +30,7 @@ def is_vacant(root: Path) -> bool:
 
 
 def write_dataset(root: Path, frames: int, seed: int) -> None:
-    write_whole(root, frames, seed, "kitti", lambda draft: _write_frames(Layout(draft), frames, seed))
+    write_whole(root, frames, seed, "--format kitti", lambda draft: _write_frames(Layout(draft), frames, seed))
 
 
 def split_frames(frames: int) -> dict[str, range]:
@@ -38,11 +38,15 @@ def split_frames(frames: int) -> dict[str, range]:
     return {"train": range(frames * 3 // 4), "val": range(frames * 3 // 4, frames)}
 
 
-def write_whole(root: Path, frames: int, seed: int, format: str, fill: Callable[[Path], None]) -> None:
-    """A folder that holds anything is never changed."""
+def check_frame_count(frames: int) -> None:
     if not MIN_FRAMES <= frames <= MAX_FRAMES:
         raise UserError(f"Cannot simulate {frames} frames. Ask for {MIN_FRAMES} to {MAX_FRAMES:,}.")
-    description = f"Simulated data, not real scans: pcdet simulate --format {format} --frames {frames} --seed {seed}\n"
+
+
+def write_whole(root: Path, frames: int, seed: int, source: str, fill: Callable[[Path], None], note: str = "") -> None:
+    """A folder that holds anything is never changed. Its marker names the `source` flag, and ends with the `note`."""
+    check_frame_count(frames)
+    description = f"Simulated data, not real scans: pcdet simulate {source} --frames {frames} --seed {seed}\n{note}"
     if is_vacant(root):
         log.info("Simulating %d frames in %s.", frames, root)
         target = root.resolve()
