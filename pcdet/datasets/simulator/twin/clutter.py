@@ -58,7 +58,8 @@ def _hedge(size: Size, rng: Generator) -> list[Part]:
 
 def _bush(size: Size, rng: Generator) -> list[Part]:
     leaves = Part(0, 0, 0.4, 0.8, 0.8, 1.2, rng.uniform(0.3, 0.6), rounded=True, gaps=0.2, depth=0.35)
-    shoots = [Part(*rng.uniform((-0.2, -0.2, 0.2), (0.2, 0.2, 0.7)), 0.6, 0.6, 0.6, *leaves[6:]) for _ in range(2)]
+    centres = rng.uniform((-0.2, -0.2, 0.2), (0.2, 0.2, 0.7), (2, 3))
+    shoots = [leaves._replace(x=x, y=y, z=z, length=0.6, width=0.6, height=0.6) for x, y, z in centres]
     return stretched([leaves, *shoots], size)
 
 

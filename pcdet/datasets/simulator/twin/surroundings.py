@@ -37,23 +37,27 @@ def guess_street(boxes: np.ndarray, rng: Generator) -> Street:
 def place_clutter(
     boxes: np.ndarray, occlusions: np.ndarray, street: Street, rng: Generator
 ) -> tuple[list[Kind], np.ndarray]:
-    """Kinds and their (n, 7) boxes, with z = 0. None touches a labelled box, or hides one labelled fully visible."""
+    """Kinds and their (n, 7) boxes, with z = 0. None touches a labelled box, and only screens hide one."""
     sight_lines = _sight_lines(boxes)
     screens, screen_boxes = _screens(boxes, occlusions, sight_lines, rng)
     scattered, scattered_boxes = _scatter(street, rng)
     kinds, tries = screens + scattered, np.vstack([screen_boxes, scattered_boxes])
 
     lane = np.array([[10 * np.cos(street.direction), 10 * np.sin(street.direction), 0, 30, 3, 0, street.direction]])
-    free = ~pairwise_bev_iou(tries + _GAP, np.vstack([boxes, lane])).any(axis=1)
-    hides = _crossed(tries, sight_lines).any(axis=2)
-    hides[: len(screens), occlusions > 0] = False
-    free &= ~hides.any(axis=1)
-    crowns, tall = tries + np.outer([kind.overhang for kind in kinds], (0, 0, 0, 2, 2, 0, 0)), boxes[:, 5] > _TALL
-    free &= ~pairwise_bev_iou(crowns, boxes[tall]).any(axis=1)
-    touching = pairwise_bev_iou(tries, tries) > 0
-    for index in np.flatnonzero(free):
-        free[index] = not (touching[index, :index] & free[:index]).any()
-    return [kinds[index] for index in np.flatnonzero(free)], tries[free]
+    crowns = tries + np.outer([kind.overhang for kind in kinds], (0, 0, 0, 2, 2, 0, 0))
+    hiding = _crossed(tries, sight_lines)
+    hiding[: len(screens), occlusions > 0] = False
+    in_the_way = (
+        pairwise_bev_iou(tries + _GAP, np.vstack([boxes, lane])).any(axis=1)
+        | pairwise_bev_iou(crowns, boxes[boxes[:, 5] > _TALL]).any(axis=1)
+        | hiding.any(axis=(1, 2))
+    )
+    overlaps = pairwise_bev_iou(tries, tries)
+    placed: list[int] = []
+    for index in np.flatnonzero(~in_the_way).tolist():
+        if not overlaps[index, placed].any():
+            placed.append(index)
+    return [kinds[index] for index in placed], tries[placed]
 
 
 def _scatter(street: Street, rng: Generator) -> tuple[list[Kind], np.ndarray]:

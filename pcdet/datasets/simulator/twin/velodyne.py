@@ -16,7 +16,7 @@ _REACH = 80
 _RANGE_NOISE, _BEAM_BIAS = 0.01, 0.012
 """Standard deviations in metres: of each return, and of what a beam adds to all of its own."""
 _FADED = 55
-"""Beyond this, echoes fade no more: far objects are labelled only where the real sensor saw them."""
+"""Beyond this many metres, echoes fade no more: far objects are labelled only where the real sensor saw them."""
 _DROPOUT = 0.02
 _FAINTEST, _FAINTEST_MEASURED = 3.7e-5, 1.1e-4
 """The weakest echo that gives a point, and the weakest that gives it a reflectance above 0."""
