@@ -8,9 +8,14 @@ class UserError(Exception):
     """A mistake in a file or setting. The message names it, its cause and the remedy; the command line exits 2."""
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the nearest valid one."""
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A question that points from a wrong name to the nearest valid one, or nothing if none is near."""
     by_lower_case = {choice.lower(): choice for choice in valid}
-    if nearest := get_close_matches(name.lower(), by_lower_case, n=1):
-        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
-    return f"Choose from: {', '.join(by_lower_case.values())}."
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that names the nearest valid name, or else all of them."""
+    choices = list(dict.fromkeys(valid))
+    return did_you_mean(name, choices) or f"Choose from: {', '.join(choices)}."

@@ -65,7 +65,7 @@ def _still_unlabelled(dataset: Dataset, pool_ids: set[str]) -> set[str]:
 
 
 def _read_labelled(path: Path, train_ids: list[str]) -> list[str]:
-    ids, known = read_ids(path), set(train_ids)
+    ids, known = read_ids(path, train_ids), set(train_ids)
     if unknown := [frame_id for frame_id in ids if frame_id not in known]:
         raise UserError(
             f"{path} lists {len(unknown)} frames that are not in the training split: {sample_of(unknown)}. "

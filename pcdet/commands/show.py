@@ -12,7 +12,7 @@ from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
 from pcdet.datasets.ids import sample_of
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.kitti_format.objects import parse_results
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, did_you_mean
 from pcdet.evaluation.plain.folders import is_plain_text
 from pcdet.files import read_text
 from pcdet.reports.scene import Scene
@@ -63,8 +63,7 @@ def show(
 def _known_frames(dataset: Dataset, frames: Sequence[str]) -> list[str]:
     known = dataset.ids("val") + dataset.ids("train")
     if unknown := sorted(set(frames) - set(known)):
-        hint = suggest(unknown[0], known)
-        hint = hint if hint.startswith("Did") else f"Its ids are {sample_of(known)}"
+        hint = did_you_mean(unknown[0], known) or f"Its ids are {sample_of(known)}"
         raise UserError(f"{dataset.config.root} has no frame '{unknown[0]}'. {hint}")
     return list(dict.fromkeys(frames)) or known[:1]
 

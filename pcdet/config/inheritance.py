@@ -6,7 +6,7 @@ from pathlib import Path
 from pcdet.config.layers import Layer, blame, look_up
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, did_you_mean
 
 MAX_FILES = 50
 
@@ -28,8 +28,7 @@ def find_config(name: str | Path, folder: Path = Path()) -> Path:
     if packaged in packaged_configs():
         return PACKAGED / f"{packaged}.yaml"
     beside = [str(Path(name).with_name(other.name)) for other in path.parent.glob("*.y*ml") if Path(name).name]
-    hint = suggest(str(name), beside + packaged_configs())
-    hint = hint if hint.startswith("Did") else "'pcdet list' names those."
+    hint = did_you_mean(str(name), beside + packaged_configs()) or "'pcdet list' names those."
     raise UserError(f"'{name}' is neither a config file nor a packaged config. {hint}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.config.schema import DataConfig
+from pcdet.config.schema import IMPORTS, DataConfig
 from pcdet.datasets.base import Dataset, Scans, Split
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
@@ -104,7 +104,7 @@ def require_centred(points: np.ndarray, path: Path) -> None:
 def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:
     if not path.is_file():
         raise UserError(f"{path}, the list of validation frames, is missing. Restore it, or correct data.val_ids.")
-    ids = read_ids(path)
+    ids = read_ids(path, folder.names)
     if missing := [frame_id for frame_id in ids if frame_id not in folder.names]:
         raise UserError(
             f"{len(missing)} of the {len(ids)} frames in {path} have no cloud in {folder.clouds} "
@@ -115,6 +115,8 @@ def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:
 
 def _read_imports(folder: Path) -> Imports:
     if not (imports := Imports.read(folder)).last_number:
+        if folder.name == IMPORTS and (folder.parent / "round_0/request.json").is_file():
+            return imports  # Its run is still waiting for the first.
         raise UserError(f"data.imports: {folder} holds no import. Give a run's folder `imports`, or null.")
     log.info("Using the labels of %d frame(s) from %s.", len(imports.files.keys() - imports.skipped), folder)
     return imports

@@ -1,19 +1,21 @@
 """Lists of frame ids, one to a line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pcdet.config.spelling import speller
 from pcdet.errors import UserError
 from pcdet.files import read_text
 
 _MAX_ID_LENGTH = 200
 
 
-def read_ids(path: Path) -> list[str]:
-    """The ids in file order. Blank lines and those that start with # are skipped."""
+def read_ids(path: Path, known: Iterable[str] = ()) -> list[str]:
+    """The ids in file order, spelt as in `known`. Blank lines and those that start with # are skipped."""
+    spelt = speller(known)
     lines: dict[str, int] = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        frame_id = line.strip()
+        frame_id = spelt(line.strip())
         if not frame_id or frame_id.startswith("#"):
             continue
         if len(frame_id) > _MAX_ID_LENGTH or not frame_id.isprintable():

@@ -137,7 +137,8 @@ def _read_splits(layout: Layout, config: DataConfig) -> dict[Split, list[str]]:
             )
         known = sorted({"train", "val"} | FrameFolder(path.parent, path.suffix).ids())
         raise UserError(f"{path} is missing. Check data.train_split and data.val_split. {suggest(path.stem, known)}")
-    train, val = map(read_ids, paths)
+    scanned = layout.scans.ids()
+    train, val = (read_ids(path, scanned) for path in paths)
     if config.train_split == config.val_split:
         log.warning("Both splits are %s, so AP is measured on frames that training has seen.", paths[0])
     elif leaked := sorted(set(train) & set(val)):

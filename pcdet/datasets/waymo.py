@@ -11,11 +11,11 @@ from pcdet.datasets.ids import sample_of
 from pcdet.datasets.simulator import MARKER
 from pcdet.datasets.waymo_format.cache import CachedSegment
 from pcdet.datasets.waymo_format.catalogue import Catalogue
-from pcdet.datasets.waymo_format.objects import TYPES, is_finite
+from pcdet.datasets.waymo_format.objects import MAX_PER_FRAME, TYPES, is_finite
 from pcdet.datasets.waymo_format.packing import FEATURES
 from pcdet.datasets.waymo_format.preparing import default_cache, fill, prepare
 from pcdet.errors import UserError, suggest
-from pcdet.structures.boxes import OTHER_CLASS, Labels
+from pcdet.structures.boxes import MIN_SIZE, OTHER_CLASS, Labels
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,12 @@ class Waymo(Dataset):
         """A frame's labels as Waymo gives them, in `LABEL` rows."""
         segment, number = self.shelf.frame(frame_id)
         objects = segment.labels(number)
-        sound = is_finite(objects) & (objects["box"][:, 3:6] > 0).all(axis=1)
+        if len(objects) > MAX_PER_FRAME:
+            raise UserError(
+                f"{segment.source.path}, frame {number} has more than {MAX_PER_FRAME:,} boxes, the limit for a frame. "
+                "Leave the segment out of the split."
+            )
+        sound = is_finite(objects) & (objects["box"][:, 3:6] > MIN_SIZE).all(axis=1)
         if not sound.all():
             text = "%s, frame %d: left out %d label(s) with no size, or with a value that is NaN, infinite or huge."
             log.warning(text, segment.source.path, number, (~sound).sum())

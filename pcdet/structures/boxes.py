@@ -9,6 +9,8 @@ from typing import Self
 
 import numpy as np
 
+MIN_SIZE = 1e-9
+"""A side must be longer. A shorter one could round to 0 in float32, and losses take its logarithm."""
 OTHER_CLASS = -1
 """The class of an object that is labelled, but is none of the configured classes."""
 

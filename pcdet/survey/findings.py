@@ -12,7 +12,7 @@ from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.folder import LABELS, find_files
 from pcdet.datasets.ids import sample_of
 from pcdet.datasets.samples import learnable, require_learnable
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, did_you_mean
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 from pcdet.survey.sweeps import Sweep, ground_height, intensity_scale, lacking_intensity
 from pcdet.survey.tally import FrameTally
@@ -130,7 +130,7 @@ def _classes(config: Config, frames: Frames) -> Iterator[Finding]:
     others = Counter(name for frame in frames for name in frame.other_names)
     if others:
         counts = ", ".join(f"'{name}' ({count})" for name, count in others.most_common(_MAX_LISTED))
-        hints = [f" '{name}': {hint}" for name in others if (hint := suggest(name, classes)).startswith("Did")]
+        hints = [f" '{name}': {hint}" for name in others if (hint := did_you_mean(name, classes))]
         yield Finding(
             f"Boxes of classes that are not in data.classes count as background: {counts}. Correct their names, "
             f"or add them to data.classes and model.anchors.{''.join(hints[:_MAX_LISTED])}"

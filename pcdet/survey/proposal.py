@@ -147,7 +147,7 @@ def _listed_validation(folder: CloudFolder) -> Validation | None:
         return None
     val = read_validation_ids(val_list, folder)
     if train_list.is_file():
-        train = set(read_ids(train_list))
+        train = set(read_ids(train_list, folder.names))
         if val >= folder.names.keys():
             log.warning("%s lists every cloud, which leaves none to train on. Choosing anew.", val_list)
             return None

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.clouds.fields import MissingLibrary
 from pcdet.datasets.custom import require_centred
-from pcdet.datasets.custom_format.boxes import class_key, read_boxes
+from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.datasets.extras import MissingLibrary
 from pcdet.errors import UserError
 from pcdet.progress import track
 from pcdet.survey.sweeps import Sweep, spread
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 BIN_COLUMNS = (4, 5)
 
 _CLOUDS, _BOXES_PER_CLASS = 200, 2000
-_MAX_CLASSES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +88,7 @@ def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSa
             if counts[key] < _BOXES_PER_CLASS:
                 kept[key][counts[key]] = box
             counts[key] += 1
-        if len(counts) > _MAX_CLASSES:
-            raise UserError(f"{path} brings the classes to over {_MAX_CLASSES}. Remove whatever follows a box's class.")
+        if len(counts) > MAX_CLASSES:
+            raise UserError(f"{path} brings the classes to over {MAX_CLASSES}. Remove whatever follows a box's class.")
     ranked = sorted(counts, key=lambda key: (-counts[key], key))
     return [ClassSample(spellings[key], counts[key], kept[key][: counts[key]]) for key in ranked]

@@ -65,6 +65,28 @@ def test_each_format_gives_the_points_and_names_a_file_that_is_cut_off(tmp_path,
     assert read_cloud(path).points.shape == (0, 4)
 
 
+@pytest.mark.parametrize("suffix", [".bin", ".npy", ".pcd", ".ply", ".las"])
+@pytest.mark.parametrize("name", ["plain.bin", "rows.npy", "ascii.pcd", "binary.pcd", "big_endian.ply", "packed.laz"])
+def test_a_file_under_another_formats_suffix_is_read_rightly_or_named(tmp_path, name, suffix):
+    WRITERS[name](tmp_path / name)
+    data = (tmp_path / name).read_bytes()
+    # So that its size alone does not give it away.
+    (path := tmp_path / f"renamed{suffix}").write_bytes(data + bytes(-len(data) % 16))
+    if name.replace(".laz", ".las").endswith(suffix):
+        np.testing.assert_allclose(read_cloud(path).points, POINTS, atol=1e-5)
+    else:
+        with pytest.raises(UserError, match=f"{path.name} cannot be read"):
+            read_cloud(path)
+
+
+@pytest.mark.parametrize("name", ["ascii.pcd", "ascii.ply"])
+def test_text_clouds_read_the_same_however_they_were_saved(tmp_path, name):
+    WRITERS[name](path := tmp_path / name)
+    text = "\n" + path.read_text().upper().replace(" ", "\t").replace("\n", " \n\n")
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    np.testing.assert_array_equal(read_cloud(path).points, POINTS)
+
+
 def test_a_bin_file_may_have_five_columns(tmp_path):
     np.column_stack([POINTS, POINTS[:, 0]]).tofile(tmp_path / "a.bin")
     np.testing.assert_array_equal(read_cloud(tmp_path / "a.bin", 5).points, POINTS)

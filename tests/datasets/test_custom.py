@@ -73,11 +73,29 @@ def test_ambiguous_labels_are_refused(tmp_path, other, cause):
         open_custom(tmp_path).labels("a__1")
 
 
+@pytest.mark.case(row=13)
 def test_points_keep_their_place_and_bad_intensities_are_named(tmp_path, caplog):
     make(tmp_path, "a.bin", points=[(1, 2, 3, 51), (4, 5, 6, np.nan), (7, 8, 9, 999)])
     points = open_custom(tmp_path, intensity_scale=255).scans.points("a")
     np.testing.assert_allclose(points, [(1, 2, 3, 0.2), (4, 5, 6, 0), (7, 8, 9, 1)])
     assert "a.bin: 1 intensities" in caplog.text
+
+
+def test_a_spreadsheets_last_separator_and_split_accents_are_no_part_of_a_class():
+    boxes = parse_boxes(f"{BOX} Ve\u0301lo 0.5,\n{BOX} VÉLO 0.25 ;", Path("a.txt"), scored=True)
+    assert (boxes.labels(["vélo"]).classes.tolist(), boxes.scores.tolist()) == ([0, 0], [0.5, 0.25])
+    with pytest.raises(UserError, match="0,5 is no class's name"):
+        parse_boxes(f"{BOX} Car 0,5", Path("a.txt"), scored=True)
+
+
+def test_a_size_that_float32_rounds_to_nothing_is_none_and_quotes_leave_no_space():
+    assert parse_boxes(f'1 2 3 1e-60 5 6 0 Car\n{BOX} " traffic cone "', Path("a.txt")).names == ("traffic cone",)
+
+
+def test_a_label_files_suffix_may_be_in_capitals(tmp_path):
+    make(tmp_path, "a.bin")
+    (tmp_path / "a.TXT").write_text(f"{BOX} Car")
+    assert len(open_custom(tmp_path).labels("a")) == 1
 
 
 def test_boxes_as_people_type_them(caplog):

@@ -18,6 +18,11 @@ def test_ids_come_in_file_order_however_the_file_was_saved(tmp_path, text):
     assert ids_in(tmp_path, text) == ["000007", "000002"]
 
 
+def test_ids_take_the_data_sets_letter_case_and_accents(tmp_path):
+    (path := tmp_path / "ids.txt").write_text("DRIVE__a\ncafe\u0301\nB\nother", encoding="utf-8")
+    assert read_ids(path, ["Drive__A", "café", "b", "B"]) == ["Drive__A", "café", "B", "other"]
+
+
 @pytest.mark.parametrize(
     ("second", "message"),
     [

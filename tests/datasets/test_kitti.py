@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from pcdet.config.schema import DataConfig
 from pcdet.datasets import open_dataset
+from pcdet.datasets.clouds.fields import MAX_POINTS
 from pcdet.datasets.kitti_format.camera import read_calibration
 from pcdet.datasets.kitti_format.objects import MAX_LABELS, read_labels
-from pcdet.datasets.kitti_format.scans import MAX_POINTS, crop_to_view
+from pcdet.datasets.kitti_format.scans import crop_to_view
 from pcdet.errors import UserError
 from pcdet.ops.geometry import enclosing_box
 from pcdet.structures.boxes import OTHER_CLASS
@@ -112,6 +113,7 @@ def test_an_empty_label_file_is_a_frame_without_objects(root):
     assert labels_of(root).geometry.shape == (0, 7)
 
 
+@pytest.mark.case(row=13)
 @pytest.mark.parametrize("change", [("1.6", "0"), ("4.0", "-4"), ("20.0", "nan"), ("20.0", "inf"), ("4.0", "1e39")])
 def test_an_impossible_box_is_named_and_left_out(root, caplog, change):
     assert len(labels_of(root, CAR, "", CAR.replace(*change))) == 1
@@ -145,6 +147,7 @@ def test_files_saved_by_other_tools_read_the_same(root, tiny_root):
     assert np.array_equal(saved.scans.ground("000000"), clean.scans.ground("000000"))
 
 
+@pytest.mark.case(row=13)
 def test_bad_points_are_named_once_and_left_out(root, caplog):
     points = np.array([[9, 0, 0, 0.5], [9, 0, 0, np.nan], [np.inf, 0, 0, 0]], np.float32)
     points.tofile(root / "training/velodyne/000000.bin")
@@ -169,6 +172,19 @@ def test_a_scan_of_the_wrong_size_is_refused_on_opening(root, size, message):
     os.truncate(root / "training/velodyne/000003.bin", size)
     with pytest.raises(UserError, match=rf"000003\.bin.*{message}"):
         open_kitti(root)
+
+
+def test_a_plane_whose_normal_rounds_to_nothing_is_refused(root):
+    (root / "training/planes/000000.txt").write_text("0 1e-60 0 0")
+    with pytest.raises(UserError, match=r"000000\.txt must end with four numbers"):
+        open_kitti(root).scans.ground("000000")
+
+
+def test_an_array_under_a_scans_name_is_refused(root):
+    with (root / "training/velodyne/000000.bin").open("wb") as file:
+        np.save(file, np.ones((100, 4), np.float32))
+    with pytest.raises(UserError, match=r"000000\.bin is no scan: it starts like a \.npy array"):
+        open_kitti(root).scans.points("000000")
 
 
 def test_too_many_boxes_are_refused(root):
@@ -219,6 +235,7 @@ data.scans.points("000000"), data.scans.ground("000000")
     assert "label_2" not in touched
 
 
+@pytest.mark.case(row=22)
 def test_missing_optional_folders_are_reported_once(root, tiny_root, caplog):
     shutil.rmtree(root / "training/planes")
     shutil.rmtree(root / "training/image_2")

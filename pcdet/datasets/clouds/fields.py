@@ -1,35 +1,31 @@
 """What the formats share. A reader raises ValueError with the cause, and `read_cloud` names the file."""
 
 import re
-from importlib import import_module
-from types import ModuleType
+from typing import BinaryIO
 
 import numpy as np
 
-from pcdet.errors import UserError
+MAX_POINTS, MAX_BYTES = 10_000_000, 2**30
 
-MAX_POINTS = 10_000_000
-
+_MAX_HEADER_LINES, _MAX_LINE_BYTES = 1000, 65_536
 _INTENSITY_NAMES = ("intensity$", "i$", ".*intensit", ".*reflect", ".*remission", ".*signal", ".*amplitude")
 """Patterns, the surest first."""
-
-
-class MissingLibrary(UserError):
-    """No file of this format can be read until it is installed."""
-
-
-def optional_library(module: str, package: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise MissingLibrary(
-            f"This format needs the package {package}. Install it with: pip install '{package}'"
-        ) from None
 
 
 def check_count(points: int) -> None:
     if not 0 <= points <= MAX_POINTS:
         raise ValueError(f"it declares {points:,} points, and the limit is {MAX_POINTS:,}")
+
+
+def read_header(file: BinaryIO, last_keyword: str) -> list[list[str]]:
+    """The words of each line that has any, in lower case."""
+    lines = []
+    for _ in range(_MAX_HEADER_LINES):
+        if words := file.readline(_MAX_LINE_BYTES).decode("utf-8-sig", "replace").lower().split():
+            lines.append(words)
+            if words[0] == last_keyword.lower():
+                return lines
+    raise ValueError(f"it has no header that ends in a line with {last_keyword}")
 
 
 def wanted_fields(names: tuple[str, ...]) -> list[int]:

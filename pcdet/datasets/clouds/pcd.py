@@ -8,10 +8,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pcdet.datasets.clouds.fields import check_count, optional_library, wanted_fields
+from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, read_header, wanted_fields
+from pcdet.datasets.extras import require
 from pcdet.files import replacing
 
-_MAX_HEADER_LINES, _MAX_LINE_BYTES, _MAX_POINT_BYTES = 1000, 65_536, 16_384
+_MAX_POINT_BYTES = 16_384
 _LZF_MAX_RATIO = 88
 
 
@@ -56,25 +57,18 @@ def write_pcd(path: Path, points: np.ndarray) -> None:
 
 
 def _read_header(file: BinaryIO) -> _Header:
-    entries: dict[str, list[str]] = {}
-    for _ in range(_MAX_HEADER_LINES):
-        key, *values = file.readline(_MAX_LINE_BYTES).decode("utf-8-sig", "replace").split() or [""]
-        entries[key.upper()] = values
-        if "DATA" in entries:
-            break
-    else:
-        raise ValueError("it has no header that ends in a DATA line")
-    encoding = " ".join(entries["DATA"]).lower()
+    entries = {key.upper(): values for key, *values in read_header(file, "DATA")}
+    encoding = " ".join(entries["DATA"])
     if encoding not in _DECODERS:
         raise ValueError(f"DATA is {encoding[:40]!r}, not one of {', '.join(_DECODERS)}")
 
     names = entries.get("FIELDS", entries.get("COLUMNS", []))
-    defaults = {"SIZE": "4", "TYPE": "F", "COUNT": "1"}
+    defaults = {"SIZE": "4", "TYPE": "f", "COUNT": "1"}
     sizes, kinds, counts = (entries.get(key, [default] * len(names)) for key, default in defaults.items())
     if not len(names) == len(sizes) == len(kinds) == len(counts):
         raise ValueError("FIELDS, SIZE, TYPE and COUNT differ in length")
     fields = [
-        (name, np.dtype(f"<{kind.lower()}{size}"), int(count))
+        (name, np.dtype(f"<{kind}{size}"), int(count))
         for name, size, kind, count in zip(names, sizes, kinds, counts, strict=True)
         if int(count) > 0
     ]
@@ -121,7 +115,9 @@ def _decode_compressed(file: BinaryIO, header: _Header) -> np.ndarray:
     packed_size, size = struct.unpack("<II", sizes.ljust(8, b"\0"))
     if packed_size > len(packed) or not header.points * offsets[-1] == size <= _LZF_MAX_RATIO * packed_size:
         raise ValueError(f"its compressed data is cut off, or is not that of {header.points:,} points")
-    data = optional_library("lzf", "python-neo-lzf").decompress(packed[:packed_size], size)
+    if size > MAX_BYTES:
+        raise ValueError(f"it unpacks to {size:,} bytes, and the limit is {MAX_BYTES:,}")
+    data = require("lzf").decompress(packed[:packed_size], size)
     if data is None or len(data) != size:
         raise ValueError("its compressed data is damaged")
     return np.column_stack(

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.datasets.clouds.fields import MissingLibrary, check_count, from_records, optional_library
+from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, from_records
+from pcdet.datasets.clouds.las import read_las
 from pcdet.datasets.clouds.pcd import read_pcd
+from pcdet.datasets.clouds.ply import read_ply
+from pcdet.datasets.clouds.raw import read_raw
+from pcdet.datasets.extras import MissingLibrary
 from pcdet.errors import UserError
 
-_MAX_BYTES = 2**30
 _HUGE = 1e10
 """Beyond any map's coordinates and any sensor's intensity: bytes that were not meant as this kind of number."""
 
@@ -29,19 +32,21 @@ def read_cloud(path: Path, bin_columns: int = 4) -> Cloud:
         raise UserError(f"{path} is of no known cloud format. Convert it to one of: {', '.join(SUFFIXES)}.")
     try:
         size = path.stat().st_size
-        if size > _MAX_BYTES:
-            raise ValueError(f"it has {size:,} bytes, and the limit is {_MAX_BYTES:,}")
+        if size > MAX_BYTES:
+            raise ValueError(f"it has {size:,} bytes, and the limit is {MAX_BYTES:,}")
         if not size:
             return _clean(np.empty((0, 4)))
-        return _clean(_read_bin(path, bin_columns) if suffix == ".bin" else _READERS[suffix](path))
+        return _clean(read_raw(path, bin_columns) if suffix == ".bin" else _READERS[suffix](path))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or error}. Restore the file, or take it out of the folder.") from None
     except MissingLibrary as error:
         raise MissingLibrary(f"{path}: {error}") from None
     except Exception as error:  # Each library has errors of its own for a damaged file.
         cause = str(error)[:300].rstrip(".") or type(error).__name__
+        columns = " Check data.bin_columns." if suffix == ".bin" else ""
         raise UserError(
-            f"{path} cannot be read as a {suffix} cloud: {cause}. Export it again, or take it out of the folder."
+            f"{path} cannot be read as a {suffix} cloud: {cause}.{columns} "
+            "Export it again, or take it out of the folder."
         ) from None
 
 
@@ -59,14 +64,6 @@ def _clean(rows: np.ndarray) -> Cloud:
     return Cloud(points[placed], int((placed & ~usable[:, 3]).sum()))
 
 
-def _read_bin(path: Path, columns: int) -> np.ndarray:
-    count, rest = divmod(path.stat().st_size, 4 * columns)
-    if rest:
-        raise ValueError(f"its size is no whole number of points with {columns} float32 values (data.bin_columns)")
-    check_count(count)
-    return np.fromfile(path, "<f4").reshape(-1, columns)
-
-
 def _read_npy(path: Path) -> np.ndarray:
     array = np.lib.format.open_memmap(path, mode="r")
     if array.dtype.names:
@@ -79,26 +76,5 @@ def _read_npy(path: Path) -> np.ndarray:
     return array.reshape(-1, array.shape[-1])
 
 
-def _read_ply(path: Path) -> np.ndarray:
-    ply = optional_library("plyfile", "plyfile").PlyData.read(path)
-    if "vertex" not in ply:
-        raise ValueError("it has no element called vertex")
-    return from_records(ply["vertex"].data)
-
-
-def _read_las(path: Path) -> np.ndarray:
-    laspy = optional_library("laspy", "laspy[lazrs]")
-    if path.suffix.lower() == ".laz":
-        optional_library("lazrs", "laspy[lazrs]")
-    # The parallel decoder's threads do not survive the fork of a loading process.
-    with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
-        promised = file.header.point_count
-        check_count(promised)
-        points = file.read_points(promised)
-    if len(points) < promised:
-        raise ValueError(f"its header promises {promised:,} points, but it ends at {len(points):,}")
-    return np.column_stack([np.asarray(values) for values in (points.x, points.y, points.z, points.intensity)])
-
-
-_READERS = {".npy": _read_npy, ".pcd": read_pcd, ".ply": _read_ply, ".las": _read_las, ".laz": _read_las}
+_READERS = {".npy": _read_npy, ".pcd": read_pcd, ".ply": read_ply, ".las": read_las, ".laz": read_las}
 SUFFIXES = (".bin", *_READERS)

@@ -4,22 +4,24 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import Self
 
 import numpy as np
 
+from pcdet.config.spelling import folded
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
-from pcdet.structures.boxes import OTHER_CLASS, Boxes, Detections, Labels
+from pcdet.structures.boxes import MIN_SIZE, OTHER_CLASS, Boxes, Detections, Labels
 
 log = logging.getLogger(__name__)
 
-MAX_BOXES = 10_000
-_MAX_BYTES = 1000 * MAX_BOXES
+MAX_BOXES, MAX_CLASSES = 10_000, 200
+_MAX_CHARACTERS = 1000 * MAX_BOXES
 _MAX_VALUE = 1e8
 _FORMAT = "Write one box a line: x y z length width height heading class."
-_FRACTION = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
+_FRACTION = re.compile(r"[-+]?(\d+[.,]\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,27 +57,22 @@ class NamedBoxes:
 
 def class_key(name: str) -> str:
     """What two spellings of one class share."""
-    return " ".join(name.casefold().split())
+    return " ".join(folded(name).split())
 
 
 def is_box(geometry: np.ndarray) -> np.ndarray:
     """Which rows have a place and a size."""
-    return (np.abs(geometry) < _MAX_VALUE).all(axis=-1) & (geometry[..., 3:6] > 0).all(axis=-1)
+    return (np.abs(geometry) < _MAX_VALUE).all(axis=-1) & (geometry[..., 3:6] > MIN_SIZE).all(axis=-1)
 
 
 def read_boxes(path: Path, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
     """Labels, or predictions if `scored`. A box of no size or place is left out with a warning, unless `strict`."""
-    if path.is_file() and path.stat().st_size > _MAX_BYTES:
-        raise UserError(f"{path} is larger than a file of boxes may be ({_MAX_BYTES:,} bytes). Is it the right file?")
     return parse_boxes(read_text(path), path, scored=scored, strict=strict)
 
 
 def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
     rows, names, scores = [], [], []
-    for number, line in enumerate(text.split("\n"), 1):
-        words, place = line.split(), f"{path}, line {number}"
-        if not words or words[0].startswith("#"):
-            continue
+    for place, words in _box_lines(text, path):
         row, name, score = _parse(words, place, scored)
         if not is_box(np.array(row)) or not abs(score or 0) < _MAX_VALUE:
             problem = f"{place}: a value is NaN, infinite or huge, or a size is not positive"
@@ -86,8 +83,6 @@ def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool
         rows.append(row)
         names.append(name)
         scores.append(score)
-    if len(rows) > MAX_BOXES:
-        raise UserError(f"{path} has {len(rows):,} boxes, and the limit for a frame is {MAX_BOXES:,}.")
     if None in scores and len(set(scores)) > 1:
         raise UserError(f"{path}: some boxes end in a score and others do not. Give each one its score.")
     geometry = np.array(rows, np.float32).reshape(-1, 7)
@@ -106,6 +101,17 @@ def write_boxes(path: Path, boxes: NamedBoxes) -> None:
     write_text(path, format_boxes(boxes))
 
 
+def _box_lines(text: str, path: PurePath) -> list[tuple[str, list[str]]]:
+    """Each one's place and words. A spreadsheet may leave separators at the end of a line."""
+    if len(text) > _MAX_CHARACTERS:
+        raise UserError(f"{path} is longer than the limit of {_MAX_CHARACTERS:,} characters. Is it the right file?")
+    lines = ((number, line.rstrip(",; \t").split()) for number, line in enumerate(text.split("\n"), 1))
+    boxes = ((f"{path}, line {number}", words) for number, words in lines if words and not words[0].startswith("#"))
+    if len(first := list(islice(boxes, MAX_BOXES + 1))) > MAX_BOXES:
+        raise UserError(f"{path} has more than {MAX_BOXES:,} boxes, the limit for a frame. Remove some.")
+    return first
+
+
 def _parse(words: list[str], place: str, scored: bool) -> tuple[list[float], str, float | None]:
     numbers = [_number(word) for word in words[:7]]
     if len(words) == 15 and numbers[0] is None and _number(words[-1]) is not None:
@@ -121,7 +127,7 @@ def _parse(words: list[str], place: str, scored: bool) -> tuple[list[float], str
     # A name may hold spaces and whole numbers, so only a fraction shows that there is a column too many.
     if extra := next((word for word in (name[0], name[-1]) if _FRACTION.fullmatch(word)), None):
         raise UserError(f"{place}: {extra[:40]} is no class's name. Is it a score or a velocity? {_FORMAT}")
-    return [value for value in numbers if value is not None], " ".join(name).strip('"'), score
+    return [value for value in numbers if value is not None], " ".join(name).strip('" '), score
 
 
 def _number(word: str) -> float | None:

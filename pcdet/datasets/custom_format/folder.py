@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import Self
 
@@ -61,7 +62,8 @@ class CloudFolder:
         places.append(beside.parent / LABELS / name.name)
         if len(name.parts) > 1:
             places.append(beside.parent.parent / LABELS / name.name)
-        return [path for path in dict.fromkeys(places) if path.is_file()]
+        spellings = ((path, path.with_suffix(".TXT")) for path in dict.fromkeys(places))
+        return [file for paths in spellings for file in islice(filter(Path.is_file, paths), 1)]
 
     def label_file(self, frame_id: str) -> Path:
         files = self.label_files(frame_id)
@@ -74,7 +76,8 @@ class CloudFolder:
             raise UserError(f"{self.cloud(frame_id)} has labels in both {files[0]} and {files[1]}. Keep one file.")
         name = PurePath(self.names[frame_id])
         shared = self.clouds / name.parent.parent / LABELS / f"{name.stem}.txt"
-        if len(name.parts) > 1 and files[0] == shared and self._cousins[name.parts[:-2], name.stem] > 1:
+        is_shared = len(name.parts) > 1 and files[0].with_suffix(".txt") == shared
+        if is_shared and self._cousins[name.parts[:-2], name.stem] > 1:
             raise UserError(
                 f"{shared} may belong to {self.cloud(frame_id)} or to a cloud of that name in a folder beside it. "
                 f"Move it to its cloud's own path, as in {self.root / LABELS / name.with_suffix('.txt')}."

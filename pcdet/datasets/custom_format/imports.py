@@ -43,4 +43,7 @@ class Imports:
 def _read_index(path: Path) -> Index:
     if (version := Version.read(path).format_version) != FORMAT_VERSION:
         raise UserError(f"{path} is of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
-    return Index.read(path)
+    index = Index.read(path)
+    if stray := next((name for name in index.labelled if "/" in name or "\\" in name), None):
+        raise UserError(f"{path} lists {stray!r:.80}, which is a path and no frame id. Restore the file.")
+    return index

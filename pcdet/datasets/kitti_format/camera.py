@@ -17,6 +17,7 @@ PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # Each recording day has a focal length and an image size of its own.
 _IMAGE_SIZES = {707.05: (1224, 370), 718.34: (1238, 374), 718.86: (1241, 376)}
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), (-1, 0), (-0.5, 0.5))))
+_MAX_CHARACTERS = 200_000
 _RESTORE = "Restore the file from data_object_calib.zip."
 
 
@@ -60,7 +61,7 @@ def _transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def read_calibration(path: Path) -> Calibration:
-    entries = [line.replace(":", " ").split() for line in read_text(path).lower().split("\n")]
+    entries = [line.replace(":", " ").split() for line in read_text(path, _MAX_CHARACTERS).lower().split("\n")]
 
     def matrix(key: str, columns: int) -> np.ndarray:
         found = [entry[1:] for entry in entries if entry[:1] == [key.lower()]]
@@ -76,11 +77,12 @@ def read_calibration(path: Path) -> Calibration:
 
 def read_ground(path: Path, calibration: Calibration) -> np.ndarray:
     """A plane file's road, as (a, b, c) with z = ax + by + c in the LiDAR frame."""
-    lines = [fields for line in read_text(path).split("\n") if (fields := line.partition("#")[0].split())]
+    text = read_text(path, _MAX_CHARACTERS)
+    lines = [fields for line in text.split("\n") if (fields := line.partition("#")[0].split())]
     plane = _finite_numbers(lines[-1], 4) if lines else None
     if plane is not None:
         a, b, up, offset = plane[:3] @ calibration.from_lidar + (0, 0, 0, plane[3])
-        if abs(up) > np.hypot(a, b):
+        if abs(up) > max(np.hypot(a, b), 1 / MAX_VALUE):
             return np.array([a, b, offset], np.float32) / np.float32(-up)
     raise UserError(f"{path} must end with four numbers, a nearly level plane in the camera frame. Mend or remove it.")
 

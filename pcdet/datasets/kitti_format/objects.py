@@ -10,6 +10,7 @@ import numpy as np
 
 from pcdet.errors import UserError
 from pcdet.files import read_text
+from pcdet.structures.boxes import MIN_SIZE
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ HARD = Difficulty("hard", 25, 2, 0.5)
 def read_labels(paths: Sequence[Path]) -> Objects:
     """Boxes with no size or with impossible values are named in the log and left out."""
     labels, lines = _parse([(path, read_text(path)) for path in paths], MAX_LABELS)
-    sized = (labels.boxes[:, :3] > 0).all(axis=1) | (labels.names == DONT_CARE)
+    sized = (labels.boxes[:, :3] > MIN_SIZE).all(axis=1) | (labels.names == DONT_CARE)
     usable = sized & (np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1)
     for row in np.flatnonzero(~usable):
         log.warning(

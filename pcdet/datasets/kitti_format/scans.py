@@ -1,38 +1,43 @@
 """Velodyne scans, and the part of them that the camera sees."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from pcdet.datasets.clouds.raw import check_size, read_raw
 from pcdet.datasets.kitti_format.camera import Calibration
 from pcdet.datasets.kitti_format.objects import MAX_VALUE
 from pcdet.errors import UserError
 from pcdet.ops.kernels import Kernel
 
 COLUMNS = 4
-MAX_POINTS = 5_000_000
 
 _DOUBT = 1e-4
 """Metres from the edge of the view within which rounding may matter."""
-_POINT_BYTES = 4 * COLUMNS
 _FORMAT = "A KITTI scan holds x, y, z and reflectance for each point, as float32."
 
 
 def check_scan_size(path: Path) -> None:
+    with _blaming(path):
+        check_size(path, COLUMNS)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
     try:
-        size = path.stat().st_size
+        yield
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
-    if size % _POINT_BYTES:
-        raise UserError(f"{path} is cut off or of another kind, at {size:,} bytes. {_FORMAT} Unpack it again.")
-    if size > MAX_POINTS * _POINT_BYTES:
-        raise UserError(f"{path} has {size // _POINT_BYTES:,} points, and the limit is {MAX_POINTS:,}. Thin it out.")
+    except ValueError as error:
+        raise UserError(f"{path} is no scan: {error}. {_FORMAT} Unpack or convert it again.") from None
 
 
 def read_scan(path: Path) -> tuple[np.ndarray, int]:
     """The usable points, and how many others there were."""
-    check_scan_size(path)
-    points = np.fromfile(path, "<f4").reshape(-1, COLUMNS)
+    with _blaming(path):
+        points = read_raw(path, COLUMNS)
     if points.min(initial=0) > -MAX_VALUE and points.max(initial=0) < MAX_VALUE:
         return points, 0
     usable = (np.abs(points) < MAX_VALUE).all(axis=1)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from pcdet.datasets.waymo_format.extra import require
+from pcdet.datasets.extras import require
 
 BOX_FIELDS = ("x", "y", "z", "length", "width", "height", "heading")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 TYPES = {"Vehicle": 1, "Pedestrian": 2, "Sign": 3, "Cyclist": 4}
-MAX_VALUE = 1e6
+MAX_VALUE, MAX_PER_FRAME = 1e6, 10_000
 UNCOUNTED = -1
 """The points of a label from a release before v1.2."""
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pcdet.datasets.waymo_format.extra import require
+from pcdet.datasets.extras import require
 from pcdet.datasets.waymo_format.objects import LABEL, table
-from pcdet.datasets.waymo_format.range_images import TOP, Laser, RangeImage, to_points, transform
+from pcdet.datasets.waymo_format.range_images import MAX_MATRIX_BYTES, TOP, Laser, RangeImage, to_points, transform
 from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
 from pcdet.errors import UserError
 
 LISTING = "vehicle_pose"
+MAX_ROWS = 1_000_000
 
 _COMPONENTS = (LISTING, "lidar", "lidar_pose", "lidar_calibration", "lidar_box")
 _CONTEXT, _TIME, _LASER = "key.segment_context_name", "key.frame_timestamp_micros", "key.laser_name"
@@ -89,6 +90,7 @@ class ParquetSegment(Segment):
         ):
             if absent := [name for name in columns if name not in file.schema_arrow.names]:
                 raise ValueError(f"it has no column {absent[0]}")
+            _check_size(file.metadata)
             yield file
 
     def _poses(self) -> list[tuple[int, str, np.ndarray]]:
@@ -131,6 +133,16 @@ class ParquetSegment(Segment):
                     found[time][laser] = [matrix for name in names if (matrix := _matrix(batch, name)) is not None]
                     if row == last_rows[time]:
                         yield time, found.pop(time)
+
+
+def _check_size(metadata: Any) -> None:
+    """A few bytes of parquet can stand for any number of equal values."""
+    if metadata.num_rows > MAX_ROWS:
+        raise ValueError(f"it has {metadata.num_rows:,} rows, and the limit is {MAX_ROWS:,}")
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        values = max(group.column(column).num_values for column in range(group.num_columns))
+        if 4 * values > MAX_MATRIX_BYTES * group.num_rows:
+            raise ValueError(f"a range image is over the limit of {MAX_MATRIX_BYTES >> 20} MiB")
 
 
 def _rows(file: Any, columns: list[str]) -> list[tuple]:

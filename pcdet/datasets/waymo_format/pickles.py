@@ -3,7 +3,9 @@
 NumPy's own constructors are not on the list: handed bytes and an object dtype, they would make pointers of them.
 """
 
+import io
 import pickle
+import pickletools
 import re
 from pathlib import Path
 from typing import Any
@@ -62,20 +64,28 @@ _STAND_INS = {
 }
 
 
+class _AsksToRun(ValueError):
+    pass
+
+
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if stand_in := _STAND_INS.get(f"{module.replace('._core.', '.core.')}.{name}"):
             return stand_in
-        raise ValueError(f"it asks to run {f'{module}.{name}'[:80]!r}, but may hold only plain data and arrays")
+        raise _AsksToRun(f"it asks to run {f'{module}.{name}'[:80]!r}, but may hold only plain data and arrays")
 
 
 def load_plain(path: Path) -> Any:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
-    with path.open("rb") as file:
-        try:
-            return _Unpickler(file).load()
-        except ValueError:
-            raise
-        except Exception as error:  # A damaged pickle can raise almost anything.
-            raise ValueError(f"it is cut off, or no pickle ({error})") from None
+    data = path.read_bytes()
+    try:
+        # The unpickler allocates whatever a length or a place in its memo says. This reads no more than is there.
+        for count, (operation, argument, _) in enumerate(pickletools.genops(data)):
+            if operation.name.endswith("PUT") and argument > count:  # type: ignore[operator]
+                raise pickle.UnpicklingError("its memo is damaged")
+        return _Unpickler(io.BytesIO(data)).load()
+    except _AsksToRun:
+        raise
+    except Exception as error:  # A damaged pickle can raise almost anything.
+        raise ValueError(f"it is cut off, or no pickle ({error})") from None

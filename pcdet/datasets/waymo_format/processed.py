@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
+from pcdet.datasets.clouds.fields import check_count
 from pcdet.datasets.waymo_format.objects import LABEL, TYPES, UNCOUNTED, table
 from pcdet.datasets.waymo_format.pickles import load_plain
 from pcdet.datasets.waymo_format.range_images import COLUMNS
 from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
 
 _MAX_NUMBER = 10**6
+_HEADER_ERRORS = (TokenError, SyntaxError, TypeError, OverflowError)
+"""NumPy parses an array's header as a Python literal, and lets these through."""
 
 
 class ProcessedSegment(Segment):
@@ -41,10 +45,11 @@ class ProcessedSegment(Segment):
                 yield Frame(number, context, None if time is None else int(time), None, labels)
 
     def points(self, number: int) -> np.ndarray:
-        with blaming(path := self.path.with_name(f"{number:04d}.npy")):
+        with blaming(path := self.path.with_name(f"{number:04d}.npy"), *_HEADER_ERRORS):
             points = np.lib.format.open_memmap(path, "r")
             if points.shape[1:] != (COLUMNS,) or points.dtype.kind != "f":
                 raise ValueError(f"it holds {points.dtype} of shape {points.shape}, not {COLUMNS} floats a point")
+            check_count(len(points))
         return np.asarray(points, np.float32, order="C")
 
     @contextmanager

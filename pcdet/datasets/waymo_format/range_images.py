@@ -9,6 +9,7 @@ import numpy as np
 from pcdet.ops.kernels import Kernel, jitable
 
 TOP = 1
+MAX_MATRIX_BYTES = 64 << 20
 COLUMNS = 6
 """x, y, z, raw intensity, elongation, and a flag that is -1 outside no-label zones."""
 

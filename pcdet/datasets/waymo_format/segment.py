@@ -14,7 +14,8 @@ from pcdet.errors import UserError
 
 _DECORATED = re.compile(
     r"^(?:individual_files_)?(?:(?P<folder>training|validation|testing)_)?(?:segment-)?"
-    r"(?P<name>.+?)(?:_with_camera_labels)?(?:\.tfrecord|\.parquet)?$"
+    r"(?P<name>.+?)(?:_with_camera_labels)?(?:\.tfrecord|\.parquet)?$",
+    re.IGNORECASE,
 )
 
 

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcdet.datasets.waymo_format.messages import BOX_FIELDS, new_message, parse
-from pcdet.datasets.waymo_format.objects import LABEL, MAX_VALUE, PREDICTION, is_finite, table
+from pcdet.datasets.waymo_format.objects import LABEL, MAX_PER_FRAME, MAX_VALUE, PREDICTION, is_finite, table
 from pcdet.errors import UserError
 from pcdet.files import replacing
 
 MAX_BYTES = 2**31 - 1
 """Protobuf's own limit."""
-MAX_PER_FRAME = 10_000
 
 _WRITTEN_AT_ONCE = 10_000
 

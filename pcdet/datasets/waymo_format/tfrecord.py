@@ -10,11 +10,10 @@ import numpy as np
 
 from pcdet.datasets.waymo_format.messages import BOX_FIELDS, parse
 from pcdet.datasets.waymo_format.objects import LABEL, UNCOUNTED, table
-from pcdet.datasets.waymo_format.range_images import TOP, Laser, RangeImage, to_points, transform
+from pcdet.datasets.waymo_format.range_images import MAX_MATRIX_BYTES, TOP, Laser, RangeImage, to_points, transform
 from pcdet.datasets.waymo_format.records import read_record, record_starts
 from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
 
-MAX_MATRIX_BYTES = 64 << 20
 MAX_LASERS = 16
 
 

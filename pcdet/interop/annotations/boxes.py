@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pcdet.datasets.custom_format.boxes import NamedBoxes
+from pcdet.structures.boxes import MIN_SIZE
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ _TOLERANCE = 0.0075
 _MAX_TILT = math.radians(15)
 
 Number = Annotated[float, Field(gt=-1e7, lt=1e7, allow_inf_nan=False)]
-Length = Annotated[float, Field(gt=1e-9, lt=1e7, allow_inf_nan=False)]
+Length = Annotated[float, Field(gt=MIN_SIZE, lt=1e7, allow_inf_nan=False)]
 
 
 class Xyz(BaseModel):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from pcdet.errors import UserError
 from pcdet.interop.annotations.base import Frames, ReturnedFrame, Tool, write_json
 from pcdet.interop.annotations.boxes import Box, Length, Number, heading_of
-from pcdet.interop.annotations.export import ExportFile
+from pcdet.interop.annotations.export import ExportFile, Many
 
 
 class _Attributes(BaseModel):
@@ -33,7 +33,7 @@ class _Tag(BaseModel):
 
 class _Item(BaseModel):
     id: str
-    annotations: list[Annotated[_Cuboid | _Tag, Field(discriminator="type")]]
+    annotations: Many[Annotated[_Cuboid | _Tag, Field(discriminator="type")]]
 
 
 class _Label(BaseModel):
@@ -41,7 +41,7 @@ class _Label(BaseModel):
 
 
 class _Labels(BaseModel):
-    labels: list[_Label]
+    labels: Many[_Label]
 
 
 class _Categories(BaseModel):
@@ -50,7 +50,7 @@ class _Categories(BaseModel):
 
 class _Subset(BaseModel):
     categories: _Categories
-    items: list[_Item]
+    items: Many[_Item]
 
 
 _SUBSET = TypeAdapter(_Subset)

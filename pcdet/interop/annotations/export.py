@@ -2,8 +2,8 @@
 
 import io
 import json
-import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,17 +11,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FailFast, TypeAdapter, ValidationError
 
 from pcdet.errors import UserError
 
 MAX_FILES = 500_000
 MAX_BYTES = 512 * 2**20
 """Of all .json and .txt files together. Clouds and images do not count."""
+MAX_INFLATION, _ANY_ZIP_MAY_HOLD = 200, 2**24
+"""How many times a zip's own size those files may be, beyond so many bytes."""
+
+_CAPITALISED_KEY = re.compile(r'"(?=\w*[A-Z])\w+"(?=\s*:)')
+_UNPACK = "If you trust it, unpack it and give the folder."
 
 T = TypeVar("T")
+Many = Annotated[list[T], FailFast()]
+"""Only the first fault is reported, and a record of each would take a hundred times the file's size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +48,14 @@ class ExportFile:
 
     @cached_property
     def text(self) -> str:
+        """JSON's keys come in lower case."""
         try:
-            return io.TextIOWrapper(io.BytesIO(self.read_bytes()), "utf-8-sig").read()
+            text = io.TextIOWrapper(io.BytesIO(self.read_bytes()), "utf-8-sig").read()
         except UnicodeDecodeError:
             raise UserError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from None
-        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
             raise UserError(f"{self.path} cannot be read ({error}). Export it again, with no password.") from None
+        return _CAPITALISED_KEY.sub(lambda key: key[0].lower(), text) if self.kind == ".json" else text
 
     def parse(self, shape: TypeAdapter[T]) -> T:
         try:
@@ -73,7 +82,10 @@ def open_export(path: Path) -> Iterator[list[ExportFile]]:
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             raise UserError(f"{path} is not a zip, or is cut short. Download it again, or give a folder.") from None
         with archive:
-            yield _within_limits(path, _zip_files(path, archive))
+            files = _within_limits(path, _zip_files(path, archive))
+            if sum(file.size for file in files) > max(_ANY_ZIP_MAY_HOLD, MAX_INFLATION * path.stat().st_size):
+                raise UserError(f"{path} unpacks to over {MAX_INFLATION} times its size, the limit. {_UNPACK}")
+            yield files
 
 
 def _folder_files(root: Path) -> Iterator[ExportFile]:
@@ -92,7 +104,10 @@ def _zip_files(path: Path, archive: zipfile.ZipFile) -> Iterator[ExportFile]:
         name = PureWindowsPath(member.filename)  # It splits at either kind of slash.
         if name.anchor or ".." in name.parts:
             raise UserError(f"{path} holds {member.filename!r}, a path that leads out of the zip. Export it again.")
-        if not member.is_dir() and _is_text(inner := PurePosixPath(*name.parts)):
+        if _is_text(inner := PurePosixPath(*name.parts)) and not member.is_dir():
+            # Python puts no bound on what the other methods unpack at once.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise UserError(f"{path} is compressed by another method than deflate. {_UNPACK}")
             yield ExportFile(path.as_posix() / inner, member.file_size, partial(_read_member, archive, member))
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pcdet.errors import UserError
 from pcdet.interop.annotations.base import Frames, ReturnedFrame, Tool, write_json
 from pcdet.interop.annotations.boxes import Box, Length, Number, Xyz, heading_of
-from pcdet.interop.annotations.export import ExportFile
+from pcdet.interop.annotations.export import ExportFile, Many
 
 _SETTINGS = "_classes.json"
 _COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#f0e442", "#d55e00")
@@ -37,11 +37,11 @@ class _Vertices(BaseModel):
 
 
 class _CentroidFile(BaseModel):
-    objects: list[_Centroid]
+    objects: Many[_Centroid]
 
 
 class _VerticesFile(BaseModel):
-    objects: list[_Vertices]
+    objects: Many[_Vertices]
 
 
 class _Settings(BaseModel):
@@ -73,19 +73,23 @@ class LabelCloud(Tool):
 
     def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
         marks = (file for file in files if file.kind == ".json")
-        folders = {file.path.parent for file in marks if file.path.name == _SETTINGS or '"centroid"' in file.text}
+        folders = {file.path.parent for file in marks if _is_settings(file) or '"centroid"' in file.text}
         return [file for file in files if file.path.parent in folders]
 
     def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]:
-        formats = {file.path.parent: file.parse(_FORMAT).format for file in files if file.path.name == _SETTINGS}
+        formats = {file.path.parent: file.parse(_FORMAT).format.lower() for file in files if _is_settings(file)}
         for file in files:
             if (style := formats.get(file.path.parent)) is None:
                 raise UserError(
                     f"{file.path} comes without labelCloud's {_SETTINGS}, which alone tells degrees from radians. "
                     "Import the whole folder of labels, with that file in it."
                 )
-            if file.path.name != _SETTINGS and file.kind == (".txt" if style.startswith("kitti") else ".json"):
+            if not _is_settings(file) and file.kind == (".txt" if style.startswith("kitti") else ".json"):
                 yield ReturnedFrame(file.path.stem, _boxes(file, style), file.path)
+
+
+def _is_settings(file: ExportFile) -> bool:
+    return file.path.name.lower() == _SETTINGS
 
 
 def _object(box: Box) -> dict[str, object]:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from pcdet.interop.annotations.base import Frames, ReturnedFrame, Tool, write_json
 from pcdet.interop.annotations.boxes import Box, Length, Xyz, heading_of
-from pcdet.interop.annotations.export import ExportFile
+from pcdet.interop.annotations.export import ExportFile, Many
 
 
 class _Scale(BaseModel):
@@ -27,7 +27,7 @@ class _Object(BaseModel):
     psr: _Pose
 
 
-_OBJECTS = TypeAdapter(list[_Object])
+_OBJECTS = TypeAdapter(Many[_Object])
 
 
 class SustechPoints(Tool):

@@ -143,6 +143,13 @@ class Call:
         return self.call
 
 
+def test_an_array_with_a_damaged_header_is_named(open_waymo, waymo_sample):
+    path = waymo_sample / FOLDER / "0000.npy"
+    path.write_bytes(path.read_bytes().replace(b"}", b"(", 1))
+    with pytest.raises(UserError, match=r"Cannot read .*0000\.npy"):
+        open_waymo(waymo_sample, layout="processed").ids("val")
+
+
 def test_a_pickle_never_runs_code(open_waymo, waymo_sample, tmp_path):
     witness = tmp_path / "ran.npy"
     for call in (Call(open, str(witness), "w"), Call(np.save, str(witness), 1)):

@@ -1,3 +1,4 @@
+import json
 import zipfile
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from pcdet.errors import UserError
 from pcdet.interop.annotations import export
 from pcdet.interop.annotations.exchange import read_export
+from tests.fixtures import people
 
 LINE = "1 2 0 4 2 1.5 0 Car\n"
 
@@ -25,6 +27,22 @@ def test_litter_is_passed_over_and_nothing_is_unpacked(tmp_path):
     path = zip_of(tmp_path, {"./labels/a.txt": LINE, "labels\\b.TXT": "", **litter})
     assert ids(path) == ["a", "b"]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_member_without_a_name_is_litter(tmp_path):
+    path = zip_of(tmp_path, {"a.txt": LINE, "nameless": ""})
+    path.write_bytes(path.read_bytes().replace(b"nameless", b"\0ameless"))
+    assert ids(path) == ["a"]
+
+
+@pytest.mark.parametrize("tool", ["cvat", "labelcloud", "sustechpoints"])
+def test_keys_may_be_in_any_letter_case_and_order(tmp_path, tool):
+    clean = read_export(people.export(tmp_path, ["01", "02"], tool))[1]
+    for path in list(tmp_path.rglob("*.json")):
+        tree = json.loads(path.read_text(), object_pairs_hook=lambda pairs: {k.upper(): v for k, v in pairs[::-1]})
+        path.unlink()
+        path.with_suffix(".JSON").write_text(json.dumps(tree, indent="\t"), encoding="utf-8-sig", newline="\r\n")
+    assert [frame[:2] for frame in read_export(tmp_path)[1]] == [frame[:2] for frame in clean]
 
 
 def test_one_file_is_an_export(tmp_path):
