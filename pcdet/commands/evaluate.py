@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pcdet.errors import UserError
 from pcdet.evaluation.kitti.folders import score_folders
-from pcdet.evaluation.plain.folders import holds_plain_labels, score_plain_folders
+from pcdet.evaluation.plain.folders import holds_plain_labels, score_against_dataset, score_plain_folders
 from pcdet.evaluation.scores import Scores
+
+if TYPE_CHECKING:
+    from pcdet.config.schema import DataConfig
 
 
 def evaluate(
@@ -25,9 +29,11 @@ def evaluate(
     For Waymo, both are .bin files. `official` is an environment with Waymo's own package, which then does the scoring.
 
     Folders of plain-text boxes get plain AP, at the overlap `iou`: one for all classes, or one for each that it names.
+    If `labels` is a run on your own clouds, they are scored as `test` would: with its imports, classes and overlaps.
     """
     paths = Path(labels), Path(predictions), None if split is None else Path(split)
-    plain = holds_plain_labels(paths[0])
+    is_run = (paths[0] / "run.json").is_file()
+    plain = is_run or holds_plain_labels(paths[0])
     if iou is not None and not plain:
         raise UserError("--iou is for labels in plain text. Leave it out: a benchmark has thresholds of its own.")
     if any(path.suffix.lower() == ".bin" for path in paths[:2]):
@@ -37,8 +43,21 @@ def evaluate(
         scores = score_files(*paths, None if official is None else Path(official))
     elif official is not None:
         raise UserError("--official is for Waymo's .bin files. Leave it out for folders.")
+    elif is_run:
+        scores = score_against_dataset(_data_of(paths[0]), *paths[1:], iou)
     else:
         scores = score_plain_folders(*paths, iou) if plain else score_folders(*paths)
     if output is not None:
         scores.write(Path(output))
     return scores
+
+
+def _data_of(run: Path) -> "DataConfig":
+    from pcdet.active.run_folder import read_config
+    from pcdet.config.schema import IMPORTS
+    from pcdet.datasets.custom_format.imports import Imports
+
+    config = read_config(run / "config.yaml")
+    if config.data.name != "custom":
+        raise UserError(f"--labels {run} is a run that keeps no labels. Give its data set's, in {config.data.root}.")
+    return (config.with_imports(run / IMPORTS) if Imports.read(run / IMPORTS).last_number else config).data

@@ -212,6 +212,17 @@ def test_other_commands_see_the_labels_through_the_runs_config(run, asked, expor
         open_dataset(config.with_imports(moved).data)
 
 
+def test_evaluate_sees_the_labels_through_the_runs_folder(run, asked, exported, tmp_path):
+    imported = {asked[0]: truth(asked[0]), "00": [truth("00")[0]._replace(name="Cyclist")]}
+    import_labels(run, exported(imported))
+    (val_ids := tmp_path / "val.txt").write_text("\n".join(imported))
+    config = pcdet.load_config(run / "config.yaml", [f"data.val_ids={val_ids}"])
+    tested = pcdet.test(config, run / "round_0/checkpoint.pth", tmp_path / "test")
+    assert pcdet.evaluate(run, tmp_path / "test").metrics == tested.metrics
+    assert pcdet.evaluate(run, exported(imported) / "labels").class_ap == {"Car": 100, "Cyclist": 100}
+    assert "give the run's folder" in pcdet.evaluate(config.data.root, tmp_path / "test").table()
+
+
 def test_a_new_run_from_an_old_runs_config_says_how_to_get_its_labels(run, asked, exported, tmp_path, caplog):
     import_labels(run, exported(asked))
     new = tmp_path / "new"

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from pcdet.datasets.ids import read_ids, sample_of
-from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
+from pcdet.datasets.ids import sample_of
+from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, Objects, parse_results, read_labels
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError
 from pcdet.evaluation.kitti.metric import score_objects
+from pcdet.evaluation.saved import frames_to_score, unlabelled_class_notes
 from pcdet.evaluation.scores import Scores
 from pcdet.files import read_text
 
@@ -14,30 +15,24 @@ _BENCHMARK_CLASSES = CLASSES[:3]
 
 
 def score_folders(labels: Path, predictions: Path, split: Path | None) -> Scores:
-    label_files, labelled = _find_files("--labels", labels, ("training/label_2", "label_2"))
-    result_files, predicted = _find_files("--predictions", predictions, ("predictions", "data"))
-    ids = sorted(predicted) if split is None else read_ids(split)
-    if predicted.isdisjoint(ids):
-        raise UserError(f"No frame in {split} has a file in {result_files.path}. Check the split, or leave it out.")
+    label_folder, labelled = _find_files("--labels", labels, ("training/label_2", "label_2"))
+    result_folder, predicted = _find_files("--predictions", predictions, ("predictions", "data"))
+    ids = frames_to_score(predicted, result_folder, split)
     if unknown := [frame_id for frame_id in ids if frame_id not in labelled]:
         raise UserError(
-            f"{len(unknown)} of the {len(ids)} frames in {split or result_files.path} have no label file in "
-            f"{label_files.path} ({sample_of(unknown)}). Check --labels, or give a --split without them."
+            f"{len(unknown)} of the {len(ids)} frames in {split or result_folder} have no label file in "
+            f"{label_folder} ({sample_of(unknown)}). Check --labels, or give a --split without them."
         )
-    notes = simulation_notes(Layout(label_files.path.resolve().parent.parent))
+    notes = simulation_notes(Layout(label_folder.resolve().parent.parent))
     if missing := [frame_id for frame_id in ids if frame_id not in predicted]:
         notes.append(
             f"{len(missing)} of the {len(ids)} frames in {split} have no prediction file ({sample_of(missing)}). "
             "They count as frames where nothing was detected."
         )
-    truth = read_labels([label_files[frame_id] for frame_id in ids])
-    paths = {frame_id: result_files[frame_id] for frame_id in ids}
-    results = parse_results([(path, read_text(path) if name in predicted else "") for name, path in paths.items()])
+    truth = read_labels([labelled[frame_id] for frame_id in ids])
+    results = parse_results([(path, read_text(path)) if path else (Path(), "") for path in map(predicted.get, ids)])
     classes, strangers = _classes(truth, results)
-    notes += [
-        f"No label is a '{name}', so those predictions are not scored. {suggest(name, classes)}"
-        for name in strangers[:5]
-    ]
+    notes += unlabelled_class_notes(strangers, classes)
     return score_objects(truth, results, classes, len(ids), notes)
 
 
@@ -45,13 +40,12 @@ def simulation_notes(layout: Layout) -> list[str]:
     return ["The data is simulated."] if layout.simulation_marker.exists() else []
 
 
-def _find_files(flag: str, path: Path, subfolders: tuple[str, ...]) -> tuple[FrameFolder, set[str]]:
+def _find_files(flag: str, path: Path, subfolders: tuple[str, ...]) -> tuple[Path, dict[str, Path]]:
     if not path.is_dir():
         raise UserError(f"{flag} {path} is not a folder. Give one with a KITTI .txt file for each frame.")
-    for candidate in (*(path / name for name in subfolders), path):
-        folder = FrameFolder(candidate, ".txt")
-        if ids := folder.ids():
-            return folder, ids
+    for folder in (*(path / name for name in subfolders), path):
+        if files := {file.stem: file for file in folder.glob("[!.]*.[tT][xX][tT]")}:
+            return folder, files
     raise UserError(f"{flag} {path} holds no .txt file, nor does its {subfolders[0]}/. Give the folder that does.")
 
 

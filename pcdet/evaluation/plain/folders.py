@@ -1,16 +1,23 @@
 """Scoring a folder of predictions in plain text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pcdet.datasets.custom_format.boxes import NamedBoxes, class_key, read_boxes
+from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key, read_boxes
 from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
-from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.datasets.ids import sample_of
 from pcdet.errors import UserError, suggest
+from pcdet.evaluation.saved import frames_to_score, unlabelled_class_notes
 from pcdet.evaluation.scores import Scores
 from pcdet.files import read_text
 
-_MAX_CLASSES = 200
+if TYPE_CHECKING:
+    from pcdet.config.schema import DataConfig
+
+
+_UNPREDICTED = "have no prediction file, so nothing was detected there"
+_IMPORTED = "Check --labels: to count the labels that a run has imported, give the run's folder."
 
 
 def is_plain_text(files: Iterable[Path]) -> bool:
@@ -35,31 +42,23 @@ def score_plain_folders(
     from pcdet.evaluation.plain.metric import plain_ap
 
     label_files, result_files = _files("--labels", labels, LABELS), _files("--predictions", predictions, "predictions")
-    ids = list(result_files) if split is None else read_ids(split)
-    if result_files.keys().isdisjoint(ids):
-        raise UserError(f"No frame in {split} has a file in {predictions}. Check the split, or leave it out.")
+    ids = frames_to_score(result_files, predictions, split)
     # Clouds in one folder beside the labels have ids that start with that folder's name.
     if label_files.keys().isdisjoint(ids) and len(heads := {name.partition("__")[0] for name in ids}) == 1:
         label_files = {f"{head}__{name}": path for head in heads for name, path in label_files.items()}
     if label_files.keys().isdisjoint(ids):
-        raise UserError(f"No frame to score ({sample_of(ids)}) has a label file in {labels}. Check --labels.")
-    gaps = {
-        "have no label file, and are not scored": [name for name in ids if name not in label_files],
-        "have no prediction file, so nothing was detected there": [name for name in ids if name not in result_files],
-    }
-    notes = [f"{len(gap)} of the {len(ids)} frames {what} ({sample_of(gap)})." for what, gap in gaps.items() if gap]
+        raise UserError(f"No frame to score ({sample_of(ids)}) has a label file in {labels}. {_IMPORTED}")
+    notes = _gap(ids, label_files, "have no label file, and are not scored", _IMPORTED)
+    notes += _gap(ids, result_files, _UNPREDICTED)
     truth = {name: read_boxes(label_files[name]) for name in ids if name in label_files}
-    found = {name: read_boxes(result_files[name], scored=True, strict=True) for name in truth if name in result_files}
+    found = _read_predictions(result_files, truth)
 
     labelled, predicted = _classes(truth.values()), _classes(found.values())
     # A detector spells a class as its config does, so its keys agree with those of `test`.
     classes = [predicted.get(key, name) for key, name in labelled.items()]
-    if not 0 < len(classes) <= _MAX_CLASSES:
-        raise UserError(f"The labels in {labels} name {len(classes)} classes, and 1 to {_MAX_CLASSES} can be scored.")
-    notes += [
-        f"No label is a '{name}', so those predictions are not scored. {suggest(name, classes)}"
-        for name in [name for key, name in predicted.items() if key not in labelled][:5]
-    ]
+    if not 0 < len(classes) <= MAX_CLASSES:
+        raise UserError(f"The labels in {labels} name {len(classes)} classes, and 1 to {MAX_CLASSES} can be scored.")
+    notes += unlabelled_class_notes([name for key, name in predicted.items() if key not in labelled], classes)
     return plain_ap(
         {name: boxes.labels(classes) for name, boxes in truth.items()},
         {name: boxes.detections(classes) for name, boxes in found.items()},
@@ -67,6 +66,38 @@ def score_plain_folders(
         _thresholds(iou, classes),
         notes=notes,
     )
+
+
+def score_against_dataset(
+    data: "DataConfig", predictions: Path, split: Path | None, iou: float | Mapping[str, float] | None
+) -> Scores:
+    """With the labels, classes, thresholds and bands that `test` uses."""
+    from pcdet.datasets.custom import Custom
+    from pcdet.evaluation.plain.metric import plain_ap
+
+    dataset, result_files = Custom(data), _files("--predictions", predictions, "predictions")
+    ids = frames_to_score(result_files, predictions, split)
+    usable = {*dataset.ids("train"), *dataset.ids("val")}
+    truth = {name: dataset.labels(name) for name in ids if name in usable and dataset.has_labels(name)}
+    if not truth:
+        raise UserError(f"No frame to score ({sample_of(ids)}) has labels in {data.root}, or imported ones.")
+    return plain_ap(
+        truth,
+        {name: boxes.detections(data.classes) for name, boxes in _read_predictions(result_files, truth).items()},
+        data.classes,
+        data.iou_thresholds | _thresholds(iou, data.classes),
+        data.distance_bands,
+        _gap(ids, truth, "have no labels, and are not scored") + _gap(ids, result_files, _UNPREDICTED),
+    )
+
+
+def _read_predictions(files: Mapping[str, Path], ids: Iterable[str]) -> dict[str, NamedBoxes]:
+    return {name: read_boxes(files[name], scored=True, strict=True) for name in ids if name in files}
+
+
+def _gap(ids: Sequence[str], present: Container[str], fate: str, remedy: str = "") -> list[str]:
+    absent = [name for name in ids if name not in present]
+    return [f"{len(absent)} of the {len(ids)} frames {fate} ({sample_of(absent)}). {remedy}".rstrip()] if absent else []
 
 
 def _files(flag: str, folder: Path, subfolder: str) -> dict[str, Path]:
@@ -82,7 +113,7 @@ def _classes(frames: Iterable[NamedBoxes]) -> dict[str, str]:
     return dict(sorted({class_key(name): name for name in names}.items()))
 
 
-def _thresholds(iou: float | Mapping[str, float] | None, classes: list[str]) -> dict[str, float]:
+def _thresholds(iou: float | Mapping[str, float] | None, classes: Sequence[str]) -> dict[str, float]:
     given = iou if isinstance(iou, Mapping) else {} if iou is None else dict.fromkeys(classes, iou)
     spellings = {class_key(name): name for name in classes}
     for name, threshold in given.items():
