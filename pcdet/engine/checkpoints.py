@@ -141,6 +141,9 @@ def checked_tensors(state: object) -> dict[str, Tensor]:
         for name, value in state.items()
     ):
         raise UserError("its weights are not a dictionary of tensors. Use a checkpoint as it was written.")
+    # A stride of 0 lets a few bytes stand for a tensor of any size.
+    if sum(tensor.nbytes for tensor in state.values()) > MAX_BYTES:
+        raise UserError(f"its weights are more than {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
     return state
 
 
@@ -151,7 +154,9 @@ def _require_intact(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise UserError(f"{path} holds more than {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
-        if archive.testzip():
+        # torch reads no other methods, and Python puts no bound on what they unpack at once.
+        methods = {member.compress_type for member in archive.infolist()}
+        if not methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED} or archive.testzip():
             raise zipfile.BadZipFile
 
 

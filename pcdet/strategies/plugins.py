@@ -24,6 +24,9 @@ def load_plugins(plugins: Iterable[str] = ()) -> None:
         with _blaming(f"plugins: '{plugin}'"):
             if plugin.endswith(".py"):
                 _import_file(Path(plugin).expanduser().resolve())
+            elif plugin.partition(".")[0] in sys.stdlib_module_names or plugin.endswith("__main__"):
+                # Importing some of these is enough to start a browser or to write files.
+                raise UserError(f"plugins: '{plugin}' is a part of Python or a program, and no plugin. Remove it.")
             else:
                 import_module(plugin)
 
@@ -31,6 +34,11 @@ def load_plugins(plugins: Iterable[str] = ()) -> None:
 def _import_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"plugins: there is no file {path}. Give its path from the config or the working directory.")
+    if run := next((folder for folder in path.parents if (folder / "run.json").is_file()), None):
+        raise UserError(
+            f"plugins: {path} came with the run {run}, and pcdet puts no code in a run. "
+            "If you have read it and trust it, move it out of there, and name it with --set plugins=[FILE]."
+        )
     # The digest keeps apart files of the same name, and keeps a user's `random.py` from hiding Python's.
     name = f"{path.stem}_{derive_seed(str(path)):x}"
     if name in sys.modules:
