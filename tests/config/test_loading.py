@@ -6,6 +6,7 @@ from pcdet.config.loading import differences, dump_config
 BASE = "kitti/pv_rcnn_small_crb"
 
 
+@pytest.mark.case(row=21)
 @pytest.mark.parametrize(
     ("text", "wrong", "nearest"),
     [

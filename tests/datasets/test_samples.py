@@ -157,6 +157,7 @@ def test_counts_either_top_up_or_add(street, top_up, most):
     assert max(len(samples.sample("0", epoch).boxes) for epoch in range(10)) == most
 
 
+@pytest.mark.case(row=2)
 @given(seed=seeds, frame_id=st.sampled_from(["0", "5", "empty"]))
 def test_samples_are_whole_with_classes_missing_from_the_bank(street, seed, frame_id):
     config = street_config().model_copy(update={"seed": seed})
@@ -193,6 +194,7 @@ def test_points_are_cropped_in_x_and_y_and_shuffled_while_boxes_go_by_their_cent
     assert not np.array_equal(points, world.clouds["a"][:40])
 
 
+@pytest.mark.case(row=12)
 @pytest.mark.parametrize(
     ("labels", "message"),
     [

@@ -8,11 +8,20 @@ from pcdet.strategies.contract.rig import build_rig
 
 QUICKER = {"ddfh": {"instalments": 2, "components": 2, "tsne_sample": 20}}
 
+
+class Contract(StrategyContract):
+    @pytest.mark.case(row=1)
+    def test_survives_a_detector_that_misses_a_class_or_all(self, rig, caplog):
+        super().test_survives_a_detector_that_misses_a_class_or_all(rig, caplog)
+
+    @pytest.mark.case(row=3)
+    def test_batch_size_and_pool_order_change_nothing(self, rig):
+        super().test_batch_size_and_pool_order_change_nothing(rig)
+
+
 for name in BUILT_IN:
     suite = f"Test{STRATEGIES[name].__name__}"
-    globals()[suite] = type(
-        suite, (StrategyContract,), {"strategy": STRATEGIES[name], "options": QUICKER.get(name, {})}
-    )
+    globals()[suite] = type(suite, (Contract,), {"strategy": STRATEGIES[name], "options": QUICKER.get(name, {})})
 
 
 def relative_to_its_batch(self, view):

@@ -67,6 +67,7 @@ def test_a_changed_file_is_decoded_again_and_no_other(open_waymo, waymo_root, wa
     assert sorted(waymo_root.rglob("*")) == before
 
 
+@pytest.mark.case(row=20)
 def test_memory_is_flat_from_two_segments_to_twenty(open_waymo, waymo_frames, tmp_path, monkeypatch):
     monkeypatch.setattr(preparing, "MAX_THREADS", 1)
     peaks = []
@@ -81,6 +82,7 @@ def test_memory_is_flat_from_two_segments_to_twenty(open_waymo, waymo_frames, tm
     assert peaks[2] < 1.2 * peaks[1]
 
 
+@pytest.mark.case(row=20)
 def test_after_an_interruption_finished_segments_are_skipped(open_waymo, waymo_root, decoded, monkeypatch, tmp_path):
     frames = TfRecordSegment.frames
 

@@ -59,6 +59,7 @@ def one_thread():
     torch.set_num_threads(count)
 
 
+@pytest.mark.case(row=4)
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("name", plans.STRATEGIES)
 def test_selections_scores_and_stages_equal_those_of_one_process(seen, root, folder, tmp_path, name):
@@ -67,6 +68,7 @@ def test_selections_scores_and_stages_equal_those_of_one_process(seen, root, fol
     assert [each["selections"][name][0] for each in seen] == [alone.ids] * 2
 
 
+@pytest.mark.case(row=4)
 @pytest.mark.parametrize("name", ["entropy", "crb", "crowded"])
 def test_each_frame_of_the_pool_is_scored_once_in_whole_batches(seen, name):
     leader, follower = (each["selections"][name][1] for each in seen)
@@ -74,6 +76,7 @@ def test_each_frame_of_the_pool_is_scored_once_in_whole_batches(seen, name):
     assert len(set().union(*leader, *follower)) == plans.POOL
 
 
+@pytest.mark.case(row=4)
 def test_there_is_one_writer(seen, folder):
     assert str(folder / "resumed/.lock") in seen[0]["written"]
     assert seen[1]["written"] == []
