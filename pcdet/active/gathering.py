@@ -1,27 +1,28 @@
 """Finding run folders, and reading them for a report. Nothing here writes, locks, or imports a run's plugins."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from pydantic import ValidationError
 
 from pcdet.active.rounds import Round
 from pcdet.active.run_folder import is_run, read_config, read_manifest
-from pcdet.active.summarising import read_metrics, summarise
-from pcdet.config.schema import Config, StrategyConfig
+from pcdet.active.summarising import summarise, summarise_supervised
+from pcdet.config.schema import StrategyConfig
 from pcdet.datasets.simulator import MARKER
 from pcdet.errors import UserError
 from pcdet.files import read_text
 from pcdet.reports.comparison.runs import LeftOut, Run
-from pcdet.reports.measures import metric_of
-from pcdet.reports.summary import RoundSummary, RunSummary
+from pcdet.reports.summary import SIMULATED_NOTE
+from pcdet.reports.versions import read_versions
 from pcdet.strategies.base import BUILT_IN, STRATEGIES
+from pcdet.strategies.staged import StagedStrategy
 
 MAX_DEPTH = 4
 
@@ -39,7 +40,8 @@ def gather(paths: Iterable[Path]) -> tuple[list[Run], list[LeftOut]]:
                 f"{path} is not a pcdet run, and holds none within {MAX_DEPTH} levels: there is no run.json. "
                 "Give the --output of `train-active`, `train` or `study`."
             )
-        folders |= {folder.resolve(): folder for folder in found}
+        for folder in found:
+            folders.setdefault(folder.resolve(), folder)
     runs, left_out = [], []
     for folder in folders.values():
         try:
@@ -65,35 +67,38 @@ def read_run(folder: Path) -> Run:
         raise UserError("It has not begun, or failed before its first round.")
     manifest, config = read_manifest(folder), read_config(folder / "config.yaml")
     supervised, splits = manifest.command == "train", (manifest.train_ids, manifest.val_ids)
-    simulation = _simulation(config.data.root)
     train_frames, val_frames = (int(size[0]) if (size := re.match(r"\d+", split)) else 0 for split in splits)
-    if supervised:
-        summary = RunSummary(config, (_only_round(folder, config, train_frames),), train_frames, val_frames, False)
+    simulation = _simulation(config.data.root)
+    rounds = list(takewhile(lambda one: one.outcome.exists(), (Round(folder, index) for index in count())))
+    upcoming = Round(folder, len(rounds))
+    waiting = upcoming.request.exists() and not upcoming.purchase.exists()
+    if supervised and (folder / "metrics.json").exists():
+        summary = summarise_supervised(folder, config, train_frames, val_frames, bool(simulation))
+    elif rounds:
+        summary = summarise(folder, len(rounds), config, train_frames, val_frames, bool(simulation))
     else:
-        summary = summarise(folder, _finished_rounds(folder), config, train_frames, val_frames, False)
-    said = "The data is simulated." in summary.ap_notes
-    summary = replace(summary, simulated=said or (supervised and bool(simulation)))
-    place = folder.absolute() if _SEED_FOLDER.fullmatch(folder.name) else folder.resolve()
-    name = place.parent.name if _SEED_FOLDER.fullmatch(place.name) else None
-    options = {} if supervised else _own_options(config.active.strategy)
-    return Run(folder, summary, supervised, name, options, splits, simulation)
+        cause = "is waiting for its first labels" if waiting else "is still running, was stopped or has failed"
+        raise UserError(f"It has no score yet: it {cause}.")
+    if summary.rounds[0].ids:
+        # What the run saw outranks what its data folder holds today.
+        summary = replace(summary, simulated=SIMULATED_NOTE in summary.ap_notes)
+    trainings = [folder] if supervised else [one.folder for one in rounds]
+    return Run(
+        folder=folder,
+        summary=summary,
+        supervised=supervised,
+        given_name=_given_name(folder),
+        options={} if supervised else _own_options(config.active.strategy),
+        splits=splits,
+        simulation=simulation,
+        versions=tuple(dict.fromkeys(versions for training in trainings for versions in read_versions(training))),
+        waiting=waiting,
+    )
 
 
-def _finished_rounds(folder: Path) -> int:
-    if finished := len(list(takewhile(lambda index: Round(folder, index).outcome.exists(), count()))):
-        return finished
-    first = Round(folder, 0)
-    if first.request.exists() and not first.purchase.exists():
-        raise UserError("It is waiting for its first labels.")
-    raise UserError("No round is finished. It is still running, was stopped or has failed.")
-
-
-def _only_round(folder: Path, config: Config, frames: int) -> RoundSummary:
-    if not (metrics := read_metrics(folder)):
-        raise UserError("It has no scores. It is still running, was stopped or has failed.")
-    metric = metric_of(metrics, config.data.classes)
-    class_ap = metric.figures(metrics, config.data.classes, metric.headline)
-    return RoundSummary(0, frames, (), (), fmean(class_ap.values()) if class_ap else None, class_ap, {}, metrics)
+def _given_name(folder: Path) -> str | None:
+    place = Path(os.path.normpath(folder.absolute()))
+    return place.parent.name if _SEED_FOLDER.fullmatch(place.name) else None
 
 
 def _simulation(root: Path) -> str | None:
@@ -107,5 +112,7 @@ def _own_options(strategy: StrategyConfig) -> dict[str, Any]:
     if strategy.name in BUILT_IN:
         with suppress(ValidationError):
             checked = STRATEGIES[strategy.name].model_validate(strategy.options)
+            if isinstance(checked, StagedStrategy):
+                checked = checked.model_copy(update={"stages": tuple(sorted(set(checked.stages)))})
             return checked.model_dump(mode="json", exclude_defaults=True)
     return strategy.options

@@ -1,6 +1,8 @@
 """From a run's records to its summary."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
@@ -8,8 +10,10 @@ from pcdet.active.rounds import Outcome, Purchase, Round
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
 from pcdet.files import read_text
+from pcdet.reports.measures import metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
 
+PURCHASE, OUTCOME = "purchase.json", "outcome.json"
 _METRICS = TypeAdapter(dict[str, FiniteFloat])
 
 
@@ -23,14 +27,40 @@ def summarise(
 
 
 def _summarise_round(this: Round) -> RoundSummary:
-    purchase, outcome = Purchase.read(this.purchase), Outcome.read(this.outcome)
-    counts = purchase.frames, purchase.boxes, purchase.frames_with
-    scores = outcome.mean_ap, outcome.class_ap
-    details = read_metrics(this.folder), purchase.ids, purchase.label_digest, outcome.validation_digest
-    return RoundSummary(this.index, *counts, *scores, this.seconds().model_dump(), *details)
+    return _training(this.folder, this.index, this.seconds().model_dump())
 
 
-def read_metrics(folder: Path) -> dict[str, float]:
+def summarise_supervised(run: Path, config: Config, train_frames: int, val_frames: int, simulated: bool) -> RunSummary:
+    """A finished run of `train`, as one round. It may have kept nothing but its metrics.json."""
+    if (outcome := run / OUTCOME).exists():
+        only, notes = _training(run, 0, {}), Outcome.read(outcome).notes
+    else:
+        metrics, classes = _read_metrics(run), config.data.classes
+        metric = metric_of(metrics, classes)
+        class_ap = metric.figures(metrics, classes, metric.headline)
+        mean_ap = fmean(class_ap.values()) if class_ap else None
+        only, notes = RoundSummary(0, train_frames, (), (), mean_ap, class_ap, {}, metrics), ()
+    return RunSummary(config, (only,), train_frames, val_frames, simulated, notes)
+
+
+def _training(folder: Path, index: int, seconds: Mapping[str, float]) -> RoundSummary:
+    purchase, outcome = Purchase.read(folder / PURCHASE), Outcome.read(folder / OUTCOME)
+    return RoundSummary(
+        index=index,
+        frames=purchase.frames,
+        class_boxes=purchase.boxes,
+        class_frames=purchase.frames_with,
+        mean_ap=outcome.mean_ap,
+        class_ap=outcome.class_ap,
+        seconds=seconds,
+        metrics=_read_metrics(folder),
+        ids=purchase.ids,
+        label_digest=purchase.label_digest,
+        validation_digest=outcome.validation_digest,
+    )
+
+
+def _read_metrics(folder: Path) -> dict[str, float]:
     """Empty if there is no metrics.json."""
     if not (path := folder / "metrics.json").exists():
         return {}

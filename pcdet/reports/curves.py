@@ -43,11 +43,12 @@ class Panel:
 
 
 def plot_curves(grid: Sequence[Sequence[Panel]], row_height: float, simulated: bool) -> Figure:
-    """The panels of a row share their y axis. Those of a column have the same costs."""
+    """The panels of a row share their y axis. Those of a column share their x axis."""
     legend = [(line.name, line.look) for line in grid[0][0].lines]
     top = 0.2 if grid[0][0].title else 0.08
-    sheet = Sheet(top + len(grid) * (row_height + 0.24) + 0.16, legend, simulated)
-    rows = sheet.panels(len(grid), len(grid[0]), left=0.5, top=top, gaps=(0.24, 0.2))
+    row_height *= 1 if len(legend) <= _MAX_BANDS + 1 else 1.25
+    sheet = Sheet(top + len(grid) * (row_height + 0.12) + 0.28, legend, simulated)
+    rows = sheet.panels(len(grid), len(grid[0]), left=0.5, top=top, gaps=(0.12, 0.2))
     for row, panels in zip(rows, grid, strict=True):
         for axes, panel in zip(row, panels, strict=True):
             _draw(axes, panel.lines)
@@ -59,10 +60,8 @@ def plot_curves(grid: Sequence[Sequence[Panel]], row_height: float, simulated: b
             if panels is grid[-1]:
                 axes.set_xlabel(panel.x_label)
         low, high = row[0].get_ylim()
-        margin = max(0, 1 - (high - low))
-        row[0].set(
-            ylabel=label(panels[0].y_label, 24), ylim=(max(low - margin, -0.03 * (high + margin)), high + margin)
-        )
+        high = max(high, low + 1)
+        row[0].set(ylabel=label(panels[0].y_label, 24), ylim=(max(low, -0.03 * high), high))
     return sheet.figure
 
 
@@ -80,6 +79,8 @@ def _draw(axes: Axes, lines: Sequence[Line]) -> None:
             axes.fill_between(costs, values - spreads, values + spreads, color=colour, alpha=0.12, linewidth=0)
         else:
             axes.vlines(costs, values - spreads, values + spreads, colors=colour, alpha=0.5, linewidth=0.6)
-        axes.plot(costs, values, **line.look.style())
+        style = line.look.style()
+        axes.plot(costs, values, **style)
         if (partial := np.array([not one.complete for one in line.points])).any():
-            axes.plot(costs[partial], values[partial], **line.look.style() | {"linestyle": "", "markerfacecolor": "w"})
+            style |= {"linestyle": "", "markerfacecolor": "w"}
+            axes.plot(costs[partial], values[partial], **style)

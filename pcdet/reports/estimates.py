@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean, stdev
 from typing import Self
 
-from scipy.special import stdtrit
+from pcdet.reports.tables import NOTHING, number
 
 
 @dataclass(frozen=True)
@@ -73,5 +73,16 @@ class Estimate:
         """Student's 95% interval of the mean."""
         if self.mean is None or self.spread is None:
             return None
+        from scipy.special import stdtrit  # A run's own page has no use for it.
+
         margin = float(stdtrit(self.seeds - 1, 0.975)) * self.spread / math.sqrt(self.seeds)
         return self.mean - margin, self.mean + margin
+
+    def with_spread(self) -> str:
+        return (
+            NOTHING if self.mean is None else " ± ".join(f"{x:.2f}" for x in (self.mean, self.spread) if x is not None)
+        )
+
+    def with_interval(self, form: str) -> str:
+        bounds = f" [{', '.join(number(bound, form) for bound in self.interval)}]" if self.interval else ""
+        return NOTHING if self.mean is None else number(self.mean, form) + bounds

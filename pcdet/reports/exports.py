@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -36,8 +37,9 @@ def as_csv(rows: Sequence[Row], columns: Iterable[str] = ()) -> str:
     """`columns` come first, and are there even if no row is."""
     header = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
     text = io.StringIO()
-    lines = [header, *([row.get(name) for name in header] for row in rows)]
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, line) for line in lines)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_csv_cell, header))
+    writer.writerows([_csv_cell(row.get(name)) for name in header] for row in rows)
     return text.getvalue()
 
 
@@ -94,7 +96,7 @@ def _latex_sign(sign: str) -> str:
     """What pdfLaTeX has no letter for is spelt by its number."""
     if sign in _LATEX or sign.isascii():
         return _LATEX.get(sign, sign)
-    letter, *marks = unicodedata.normalize("NFD", sign)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    letter, marks = (parts := unicodedata.normalize("NFD", sign))[0], parts[1:]
+    if letter in string.ascii_letters and marks in _ACCENTS:
+        return f"\\{_ACCENTS[marks]}{{{letter}}}"
     return f"(U+{ord(sign):04X})"

@@ -50,7 +50,8 @@ class Look:
 
     def style(self) -> dict[str, Any]:
         shape = {"marker": self.marker, "markersize": 3.6, "markeredgewidth": 0.7}
-        return {"color": self.colour, "linestyle": self.dashes, "linewidth": self.width, **shape}
+        line = {"color": self.colour, "linestyle": self.dashes, "linewidth": self.width}
+        return {**line, **shape, "zorder": 2 + self.width}  # A heavier line lies on top.
 
 
 # Okabe and Ito's colours, then Paul Tol's muted ones, dashed. Both sets are made for the colour-blind.
@@ -93,9 +94,12 @@ class Sheet:
             self.figure.text(0.5, 1 - 0.03 / total, "Simulated data", ha="center", va="top", color="#b45309")
         if legend:
             handles = [Line2D([], [], **look.style()) for _, look in legend]
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, total / self.figure.get_figheight())}
-            spacing = {"ncols": math.ceil(len(names) / rows), "columnspacing": 1.3, "borderaxespad": 0.1}
-            drawn = self.figure.legend(handles, ["-"] * len(names), **place, **spacing)
+            place: dict[str, Any] = {
+                "loc": "upper center",
+                "bbox_to_anchor": (0.5, total / self.figure.get_figheight()),
+            }
+            place |= {"ncols": math.ceil(len(names) / rows), "columnspacing": 1.3, "borderaxespad": 0.1}
+            drawn = self.figure.legend(handles, ["-"] * len(names), **place)
             # A legend would drop a name that begins with an underscore.
             for text, name in zip(drawn.get_texts(), names, strict=True):
                 text.set_text(name)
@@ -103,18 +107,13 @@ class Sheet:
     def panels(
         self, rows: int, columns: int, left: float, top: float, gaps: tuple[float, float], bottom: float = 0.4
     ) -> np.ndarray:
-        """(rows, columns) axes. Those of a row share their y axis."""
+        """(rows, columns) axes. A row shares its y axis, and a column its x axis."""
         total, right = self.figure.get_figheight(), WIDTH - 0.15
         height = (self._below - top - bottom - gaps[0] * (rows - 1)) / rows
         width = (right - left - gaps[1] * (columns - 1)) / columns
-        edges = {
-            "left": left / WIDTH,
-            "right": right / WIDTH,
-            "bottom": bottom / total,
-            "top": (self._below - top) / total,
-        }
-        layout = edges | {"hspace": gaps[0] / height, "wspace": gaps[1] / width}
-        return self.figure.subplots(rows, columns, sharey="row", squeeze=False, gridspec_kw=layout)
+        across = {"left": left / WIDTH, "right": right / WIDTH, "wspace": gaps[1] / width}
+        layout = across | {"bottom": bottom / total, "top": (self._below - top) / total, "hspace": gaps[0] / height}
+        return self.figure.subplots(rows, columns, sharex="col", sharey="row", squeeze=False, gridspec_kw=layout)
 
 
 @contextmanager

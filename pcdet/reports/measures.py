@@ -1,8 +1,10 @@
 """What is plotted against what: the AP figures that each metric has, and the two costs."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal
 
 from pcdet.datasets.kitti_format.objects import kitti_name
 from pcdet.reports.estimates import Curve
@@ -28,6 +30,22 @@ class Cost:
 
 
 BOXES, FRAMES = Cost("boxes", RunSummary.queried_boxes), Cost("frames", RunSummary.queried_frames)
+
+
+@dataclass(frozen=True)
+class Budget:
+    unit: Literal["boxes", "frames"]
+    amount: int
+
+    @property
+    def cost(self) -> Cost:
+        return BOXES if self.unit == BOXES.unit else FRAMES
+
+    def read(self, run: RunSummary, measure: Measure) -> float | None:
+        return self.cost.curve(run, measure).at(self.amount)
+
+    def __str__(self) -> str:
+        return f"{self.amount:,} queried {self.unit}"
 
 
 def mean_ap(one: RoundSummary) -> float | None:
@@ -100,8 +118,13 @@ WAYMO = Metric(
 
 def metric_of(metrics: Mapping[str, float], classes: Iterable[str]) -> Metric:
     """Told by its keys, since a plugin's data set may use any of them."""
-    spans = dict.fromkeys(key.rpartition("/")[2] for key in metrics)
+    # "all" comes first, then the bands by their near ends.
+    spans = sorted({key.rpartition("/")[2] for key in metrics}, key=lambda span: (_near_end(span), span))
     levels = (Level(title, span, f"_{kind}/{span}") for kind, title in _KINDS.items() for span in spans)
     plain = Metric("plain 3D AP at all distances", tuple(levels), "_3d/all")
     known = (metric for metric in (KITTI, WAYMO, plain) if metric.figures(metrics, classes, metric.headline))
     return next(known, Metric("the data set's own AP"))
+
+
+def _near_end(span: str) -> float:
+    return float(start[0]) if (start := re.match(r"\d+(\.\d+)?", span)) else -1

@@ -1,7 +1,8 @@
 """One HTML page that needs no other file and no network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -12,8 +13,8 @@ from pcdet.reports.tables import Table, printable
 class Picture:
     svg: str
     caption: str
-    file: str = ""
-    """Its PDF, beside the page."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The same picture in other formats, which lie beside the page."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Note:
     text: str
     items: Sequence[str] = ()
     warning: bool = False
+
+    def __str__(self) -> str:
+        return "\n  ".join(map(printable, [self.text, *self.items]))
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Listing:
 
 
 Block = Table | Picture | Note | Listing
+Kind = TypeVar("Kind", bound=Block)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,9 @@ class Part:
     lead: Sequence[Note]
     sections: Sequence[Section]
     simulated: bool = False
+
+    def blocks(self, kind: type[Kind]) -> list[Kind]:
+        return [block for section in self.sections for block in section.blocks if isinstance(block, kind)]
 
 
 def render(parts: Sequence[Part], files: Sequence[str] = ()) -> str:

@@ -11,7 +11,7 @@ from pcdet.reports.curves import Line, Panel, Point, plot_curves
 from pcdet.reports.events import EventLog
 from pcdet.reports.exports import as_csv
 from pcdet.reports.figures import INK, Look, as_svg, nth_look, styled
-from pcdet.reports.measures import BOXES, FRAMES, class_ap, mean_ap, metric_of
+from pcdet.reports.measures import BOXES, FRAMES, Measure, class_ap, mean_ap, metric_of
 from pcdet.reports.page import Listing, Note, Part, Picture, Section, render
 from pcdet.reports.summary import RoundSummary, RunSummary
 
@@ -43,7 +43,7 @@ def render_page(summary: RunSummary) -> str:
 def _learning_curve(summary: RunSummary) -> Picture | Note:
     if not summary.last.class_ap:
         return Note("No round is scored, since the validation frames have no labelled boxes.")
-    measures = [("Mean", Look(INK, "o", width=1.8), mean_ap)]
+    measures: list[tuple[str, Look, Measure]] = [("Mean", Look(INK, "o", width=1.8), mean_ap)]
     measures += [(name, nth_look(index), class_ap(name)) for index, name in enumerate(summary.last.class_ap)]
     panels = []
     for cost in BOXES, FRAMES:

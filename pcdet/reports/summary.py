@@ -7,6 +7,9 @@ from pcdet.config.schema import Config
 from pcdet.reports.tables import Table, duration, share
 from pcdet.reports.waiting import Waiting
 
+SIMULATED_NOTE = "The data is simulated."
+"""Among the notes of a round's scores."""
+
 
 @dataclass(frozen=True)
 class RoundSummary:
@@ -52,6 +55,16 @@ class RunSummary:
     @property
     def last(self) -> RoundSummary:
         return self.rounds[-1]
+
+    @property
+    def finished(self) -> bool:
+        return (
+            self._spent_boxes or self.last.frames == self.train_frames or self.last.index >= self.config.active.rounds
+        )
+
+    @property
+    def _spent_boxes(self) -> bool:
+        return 0 < (self.config.active.box_budget or 0) <= self.queried_boxes(self.last)
 
     def queried_frames(self, upto: RoundSummary) -> int:
         return upto.frames - self.rounds[0].frames
@@ -116,10 +129,10 @@ class RunSummary:
             notes.append(f"Frame budget: used {share(frames, active.rounds * active.per_round)}.")
         if active.box_budget:
             notes.append(f"Box budget: used {share(boxes, active.box_budget)}; overshoot {self.overshoot(last):,}.")
-        if active.box_budget and boxes >= active.box_budget:
+        if self._spent_boxes:
             notes.append("Stopped because the box budget is reached. The frame that crossed it is kept.")
         elif last.frames == self.train_frames:
             notes.append("Stopped because the pool is empty.")
-        elif last.index < active.rounds:
+        elif not self.finished:
             notes.append(f"Unfinished: round {last.index} of {active.rounds} is done.")
         return notes

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+NOTHING = "–"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -29,6 +31,12 @@ class Table:
 def printable(text: str) -> str:
     """On one line, with no character that a page, a figure or UTF-8 cannot hold."""
     return text if text.isprintable() else "".join(sign if sign.isprintable() else " " for sign in text)
+
+
+def number(value: float, form: str) -> str:
+    """With a real minus sign, and never on a zero."""
+    sign, rest = ("+", form[1:]) if form.startswith("+") else ("", form)
+    return f"{value:{sign}z{rest}}".replace("-", "−")
 
 
 def share(part: int, whole: int) -> str:

@@ -6,15 +6,15 @@ from typing import Any
 
 from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut, Run, Variant
 
-_SPLIT_KEYS = ("data.train_", "data.val_", "data.waymo.train_", "data.waymo.val_")
+SPLIT_KEYS = ("data.train_", "data.val_", "data.waymo.train_", "data.waymo.val_")
 """These only say how the splits were made. Their fingerprints say what is in them."""
+_TRAINING_FRAMES = "the training frames"
 
 
-def group_runs(runs: Iterable[Run]) -> tuple[list[Group], list[LeftOut]]:
+def group_runs(runs: Sequence[Run]) -> tuple[list[Group], list[LeftOut]]:
     """The largest group comes first. Of two runs with one variant and seed, only the one that got further counts."""
     groups, repeats = [], []
-    alike = _partition(runs, lambda one, other: not obstacles(one, other))
-    for number, members in enumerate(sorted(alike, key=len, reverse=True), 1):
+    for number, members in enumerate(_comparable(runs), 1):
         seeds = []
         for same in _partition(members, _same_variant):
             kept: dict[int, Run] = {}
@@ -27,30 +27,48 @@ def group_runs(runs: Iterable[Run]) -> tuple[list[Group], list[LeftOut]]:
     return groups, repeats
 
 
+def _comparable(runs: Sequence[Run]) -> list[list[Run]]:
+    """A ceiling joins the runs that it is most like. It may have more frames, and the detector's usual settings."""
+    parts = _partition((run for run in runs if not run.supervised), lambda one, other: not obstacles(one, other))
+    parts.sort(key=len, reverse=True)
+    for ceiling in (run for run in runs if run.supervised):
+        homes = [part for part in parts if all(map(_allows_ceiling, obstacles(ceiling, part[0])))]
+        if home := min(homes, key=lambda part: len(obstacles(ceiling, part[0])), default=None):
+            home.append(ceiling)
+        else:
+            parts.append([ceiling])
+    return parts
+
+
+def _allows_ceiling(obstacle: str) -> bool:
+    return obstacle == _TRAINING_FRAMES or (obstacle.startswith("model.") and obstacle != "model.name")
+
+
 def obstacles(one: Run, other: Run) -> list[str]:
     """What differs, of the things that two runs must share to be compared."""
-    keys = [key for key in differing_keys([one, other]) if not key.startswith(_SPLIT_KEYS)]
-    validation = [(run.splits[1], run.summary.last.validation_digest) for run in (one, other)]
+    keys = [key for key in differing_keys([one, other]) if not key.startswith(SPLIT_KEYS)]
+    digests = {run.summary.last.validation_digest for run in (one, other)} - {""}
     differs = {
         "the data": _on_other_data(one, other),
-        "the training frames": one.splits[0] != other.splits[0],
-        "the validation frames": validation[0] != validation[1],
+        _TRAINING_FRAMES: one.splits[0] != other.splits[0],
+        "the validation frames": one.splits[1] != other.splits[1] or len(digests) > 1,
     }
     return [name for name in differs if differs[name]] + [key for key in keys if key.startswith(("data.", "model."))]
 
 
 def differing_keys(runs: Sequence[Run]) -> list[str]:
-    keys = dict.fromkeys(key for run in runs for key in run.settings)
-    return [key for key in keys if any(run.settings.get(key) != runs[0].settings.get(key) for run in runs)]
+    changed = (run.settings for run in runs if run.settings != runs[0].settings)
+    keys = (key for one in changed for key in {**runs[0].settings, **one} if one.get(key) != runs[0].settings.get(key))
+    return list(dict.fromkeys(keys))
 
 
-def spell(value: Any) -> str:
+def spell(value: Any, unset: str = "default") -> str:
     """A setting's value, much as `--set` takes it."""
     if isinstance(value, list):
         return f"[{', '.join(map(spell, value))}]"
     if isinstance(value, float):
         return f"{value:.10g}"
-    return "default" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return unset if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _on_other_data(one: Run, other: Run) -> bool:
@@ -66,7 +84,7 @@ def _on_other_data(one: Run, other: Run) -> bool:
 
 def _same_variant(one: Run, other: Run) -> bool:
     names = {run.given_name or run.strategy for run in (one, other)}
-    return len(names) == 1 and one.settings == other.settings
+    return len(names) == 1 and one.settings == other.settings and not obstacles(one, other)
 
 
 def _partition(runs: Iterable[Run], agree: Callable[[Run, Run], bool]) -> list[list[Run]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import count, zip_longest
+from itertools import chain, count, zip_longest
 
 from matplotlib.figure import Figure
 
@@ -16,7 +16,7 @@ _ORDER = (
     *("crb", "stone", "thrift", "entropy", "coreset", "badge"),
     *("llal", "mc_mi", "mc_reg", "ltc", "consensus", "bait", "kecor", "ddfh"),
 )
-_OWN_LOOKS = {"random": Look(INK, "o"), **{name: nth_look(index) for index, name in enumerate(_ORDER)}}
+_OWN_LOOKS = {"random": Look(INK, "o", width=1.4), **{name: nth_look(index) for index, name in enumerate(_ORDER)}}
 
 
 def looks(group: Group) -> Mapping[Variant, Look]:
@@ -27,9 +27,8 @@ def looks(group: Group) -> Mapping[Variant, Look]:
             chosen[variant] = look
     free = (look for look in map(nth_look, count()) if look not in chosen.values())
     variants = {variant: chosen.get(variant) or next(free) for variant in group.variants}
-    return variants | {
-        one: Look(nth_look(n + 5).colour if n else QUIET, "", ":") for n, one in enumerate(group.ceilings)
-    }
+    colours = chain([QUIET], (look.colour for look in free))
+    return variants | {ceiling: Look(next(colours), "", ":") for ceiling in group.ceilings}
 
 
 def plot_headline(group: Group) -> Figure:

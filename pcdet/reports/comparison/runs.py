@@ -10,6 +10,7 @@ from pcdet.config.loading import FREE_SETTINGS, flatten
 from pcdet.config.schema import Config
 from pcdet.reports.measures import Metric, metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
+from pcdet.reports.versions import Versions
 
 STRATEGY_KEYS = "active.strategy."
 
@@ -37,6 +38,9 @@ class Run:
     """Fingerprints of the training and the validation frames."""
     simulation: str | None
     """How the data folder says it was simulated: empty if it was not, and None if it is gone."""
+    versions: tuple[Versions, ...]
+    waiting: bool
+    """For people to label its next round."""
 
     @property
     def config(self) -> Config:
@@ -54,6 +58,25 @@ class Run:
     def strategy(self) -> str:
         return "all_labels" if self.supervised else self.config.active.strategy.name
 
+    @property
+    def is_random(self) -> bool:
+        """With no stage on, CRB and STONE pick Random's frames."""
+        return self.strategy == "random" or (self.strategy in ("crb", "stone") and self.options.get("stages") == [])
+
+    @property
+    def is_of_known_origin(self) -> bool:
+        """A folder with no record of its frames has none of whether they were simulated, either."""
+        return bool(self.rounds[0].ids) or self.simulation is not None
+
+    @property
+    def finished(self) -> bool:
+        return self.supervised or self.summary.finished
+
+    @property
+    def state(self) -> str:
+        done = f"round {self.summary.last.index} of {self.config.active.rounds}"
+        return "finished" if self.finished else f"{'waiting for labels' if self.waiting else 'unfinished'} after {done}"
+
     @cached_property
     def settings(self) -> Mapping[str, Any]:
         strategy = {STRATEGY_KEYS + name: value for name, value in {"name": self.strategy, **self.options}.items()}
@@ -64,6 +87,9 @@ class Run:
 class LeftOut:
     folder: Path
     reason: str
+
+    def __str__(self) -> str:
+        return f"{self.folder}: {self.reason}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +125,7 @@ class Group:
 
     @property
     def config(self) -> Config:
-        """One run's. The data and the model are everybody's."""
+        """The first run's, whose data settings are everybody's."""
         return self.runs[0].config
 
     @cached_property
@@ -112,13 +138,22 @@ class Group:
 
     @cached_property
     def scored_classes(self) -> list[str]:
-        return [
-            name for name in self.config.data.classes if any(name in run.summary.last.class_ap for run in self.runs)
-        ]
+        scored = {name for run in self.runs for name in run.summary.last.class_ap}
+        return [name for name in self.config.data.classes if name in scored]
 
     @property
     def title(self) -> str:
         data = self.config.data.name
-        return (
-            f"{self.config.model.name} on {'simulated ' if self.simulated and data != 'simulated' else ''}{data} data"
+        kind = "simulated" if self.simulated else {"kitti": "KITTI", "waymo": "Waymo"}.get(data, data)
+        return f"{self.config.model.name} on {kind} data"
+
+    @property
+    def description(self) -> str:
+        summary, seeds = self.runs[0].summary, sorted({run.seed for run in self.runs})
+        pool = (
+            f"The training split has {summary.train_frames:,} frames"
+            if summary.train_frames
+            else "People label the pool"
         )
+        runs = f"{len(self.runs)} run(s), with seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+        return f"{runs}. {pool}, and the validation split has {summary.val_frames:,} frames."

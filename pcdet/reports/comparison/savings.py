@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pcdet.reports.comparison.runs import Group, Run, Variant
 from pcdet.reports.estimates import Curve, Estimate
-from pcdet.reports.measures import BOXES, Cost, mean_ap
+from pcdet.reports.measures import BOXES, Budget, mean_ap
 
 
 @dataclass(frozen=True)
@@ -90,16 +90,15 @@ def saving(variant: Variant, reference: Variant, lower_final: bool = False) -> S
     return Saving(tuple(races))
 
 
-def gain(variant: Variant, reference: Variant, cost: Cost, budget: int) -> Estimate:
+def gain(variant: Variant, reference: Variant, budget: Budget) -> Estimate:
     """The variant's mAP less the reference's, in the seeds where both reach the budget."""
-    pairs = ([cost.curve(run.summary, mean_ap).at(budget) for run in pair] for pair in _pairs(variant, reference))
+    pairs = ([budget.read(run.summary, mean_ap) for run in pair] for pair in _pairs(variant, reference))
     return Estimate.of(ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None)
 
 
 def baseline(variant: Variant, group: Group) -> Variant | None:
-    """The Random that is most like it in its other settings. With no stage on, CRB and STONE are Random."""
-    randoms = [one for one in group.variants if one.first.strategy == "random"]
-    randoms = randoms or [one for one in group.variants if one.first.options.get("stages") == []]
+    """The Random that is most like it in its other settings."""
+    randoms = [one for one in group.variants if one.first.is_random]
     if variant in randoms:
         return None
     settings = variant.first.settings.items()

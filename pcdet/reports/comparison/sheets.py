@@ -6,11 +6,41 @@ from itertools import permutations
 
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import saving
-from pcdet.reports.exports import Row
+from pcdet.reports.comparison.standings import estimate
+from pcdet.reports.exports import Row, as_csv
+from pcdet.reports.measures import Budget, class_ap, mean_ap
 from pcdet.reports.publishing import round_figures
+from pcdet.reports.summary import RoundSummary
 
 
-def result_rows(groups: Sequence[Group]) -> Iterator[Row]:
+def csv_files(groups: Sequence[Group], budgets: Sequence[Sequence[Budget]]) -> dict[str, str]:
+    """`budgets` has those of each group's tables."""
+    at_budget = (
+        row for group, each in zip(groups, budgets, strict=True) for one in each for row in _budget_rows(group, one)
+    )
+    pair = ["strategy", "reference"]
+    return {
+        "results.csv": as_csv(list(_result_rows(groups)), ["strategy", "seed", "round", "frames", "boxes", "map"]),
+        "at_budget.csv": as_csv(list(at_budget), ["strategy"]),
+        "savings.csv": as_csv([row for group in groups for row in _saving_rows(group)], pair),
+        "savings_by_seed.csv": as_csv([row for group in groups for row in _race_rows(group)], pair),
+    }
+
+
+def _budget_rows(group: Group, budget: Budget) -> Iterator[Row]:
+    measures = {"map": mean_ap} | {f"ap_{name}": class_ap(name) for name in group.scored_classes}
+    for level in group.metric.levels:
+        measures[f"mean{level.suffix}"] = group.metric.measure(level, group.scored_classes)
+        measures |= {name + level.suffix: group.metric.measure(level, [name]) for name in group.scored_classes}
+    for variant in group.variants:
+        for name, measure in measures.items():
+            found = estimate(variant, measure, budget)
+            figures = {"mean": found.mean, "std": found.spread, "seeds": found.seeds}
+            place = {"queried": budget.amount, "unit": budget.unit}
+            yield {"strategy": variant.name, **place, "measure": name, **figures, **_origin(group)}
+
+
+def _result_rows(groups: Sequence[Group]) -> Iterator[Row]:
     """A name that several groups use gets its group's number, so that grouping by `strategy` mixes nothing."""
     uses = Counter(member.name for group in groups for member in group.members)
     for group in groups:
@@ -18,18 +48,21 @@ def result_rows(groups: Sequence[Group]) -> Iterator[Row]:
             name = member.name if uses[member.name] == 1 else f"{member.name} (group {group.number})"
             for run in member.runs:
                 for one in run.rounds:
-                    overall = {"round": one.index, "frames": one.frames, "boxes": None, "map": one.mean_ap}
-                    class_ap = {f"ap_{name}": ap for name, ap in one.class_ap.items()}
-                    figures = overall | class_ap if run.supervised else round_figures(run.summary, one)
+                    figures = round_figures(run.summary, one) if one.ids or not run.supervised else _uncounted(one)
                     seconds = {f"{stage}_seconds": spent for stage, spent in one.seconds.items()}
-                    yield {"strategy": name, "seed": run.seed, **figures, **seconds, **origin(group), **one.metrics}
+                    yield {"strategy": name, "seed": run.seed, **figures, **seconds, **_origin(group), **one.metrics}
 
 
-def origin(group: Group) -> Row:
+def _uncounted(one: RoundSummary) -> Row:
+    """A run on all labels may have kept no count of its boxes."""
+    return {"round": 0, "frames": one.frames, "map": one.mean_ap, **{f"ap_{c}": ap for c, ap in one.class_ap.items()}}
+
+
+def _origin(group: Group) -> Row:
     return {"group": group.number, "simulated": str(group.simulated).lower()}
 
 
-def saving_rows(group: Group) -> Iterator[Row]:
+def _saving_rows(group: Group) -> Iterator[Row]:
     for variant, reference in permutations(group.variants, 2):
         found = saving(variant, reference)
         share, boxes = found.share_of_spent, found.boxes
@@ -42,11 +75,11 @@ def saving_rows(group: Group) -> Iterator[Row]:
             "boxes_saved": boxes.mean,
             **dict(zip(("saved_low", "saved_high"), boxes.interval or (None, None), strict=True)),
             "boxes_saved_at_most": None if found.is_known else found.boxes_at_most,
-            **origin(group),
+            **_origin(group),
         }
 
 
-def race_rows(group: Group) -> Iterator[Row]:
+def _race_rows(group: Group) -> Iterator[Row]:
     for variant, reference in permutations(group.variants, 2):
         for race in saving(variant, reference).races:
             yield {
@@ -60,7 +93,7 @@ def race_rows(group: Group) -> Iterator[Row]:
                 "boxes_saved": None if race.is_void else race.saved,
                 "boxes_spent": race.ours.spent,
                 "falls_back": str(race.ours.falls_back(race.target)).lower(),
-                **origin(group),
+                **_origin(group),
             }
 
 

@@ -69,7 +69,11 @@ class Scene:
 
 
 def _outlines(boxes: np.ndarray, texts: list[str]) -> list[Outline]:
+    return list(map(Outline, box_corners(boxes), texts))
+
+
+def box_corners(boxes: np.ndarray) -> np.ndarray:
+    """(n, 8, 3), in an `Outline`'s order."""
     x, y, z = np.moveaxis(np.array(list(product((-0.5, 0.5), repeat=3))) * boxes[:, None, 3:6], -1, 0)
     cos, sin = np.cos(boxes[:, 6:]), np.sin(boxes[:, 6:])
-    corners = np.stack([x * cos - y * sin, x * sin + y * cos, z], axis=-1) + boxes[:, None, :3]
-    return list(map(Outline, corners, texts))
+    return np.stack([x * cos - y * sin, x * sin + y * cos, z], axis=-1) + boxes[:, None, :3]
