@@ -33,11 +33,13 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once the block has written it whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.partial")
+    scratch.unlink(missing_ok=True)  # In a folder from someone else, it may be a link to another file.
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        with _writing(scratch, path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -49,8 +51,9 @@ def creating(folder: Path) -> Iterator[Path]:
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     try:
-        yield scratch
-        scratch.rename(folder)
+        with _writing(scratch, folder):
+            yield scratch
+            scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -58,3 +61,14 @@ def creating(folder: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def _writing(scratch: Path, target: Path) -> Iterator[None]:
+    """A failed write names no file, or one that is about to be removed. Name the target instead."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename and not Path(str(error.filename)).is_relative_to(scratch):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from None

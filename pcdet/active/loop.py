@@ -38,7 +38,7 @@ class Loop:
 
         for index in itertools.count():
             this = Round(self.folder, index)
-            if not self.oracle.has_order(this) and not self._order(this, labelled, summary):
+            if not this.is_ordered() and not self._order(this, labelled, summary):
                 break
             if (delivered := self.oracle.deliver(this, labelled)) is None:
                 break
@@ -49,7 +49,7 @@ class Loop:
             if not this.is_scored_on(self.oracle.validation_digest):
                 self._evaluate(this)
             summary = self._summarise(rounds=index + 1)
-            if not this.shifted(1).outcome.exists():
+            if not this.shifted(1).outcome.exists():  # Or a resumed run would cut its report short for a while.
                 publish(summary, self.folder)
             logger.info("%s", summary.latest_line())
         return replace(summary, waiting=self.oracle.waiting())

@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from pcdet.active.rounds import Purchase, Round
+from pcdet.active.fingerprints import TRAINING, VALIDATION, require_unchanged
+from pcdet.active.rounds import Purchase, Round, has_trained
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.samples import require_learnable
@@ -49,9 +50,6 @@ class Oracle:
         """The frames that may be ordered."""
         return sorted(set(self._dataset.ids("train")) - set(labelled))
 
-    def has_order(self, this: Round) -> bool:
-        return this.purchase.exists()
-
     def order_first(self, this: Round, config: Config) -> None:
         """Round 0, which has no detector to choose with."""
         pool = self.pool({})
@@ -73,12 +71,19 @@ class Oracle:
     def deliver(self, this: Round, labelled: Labelled) -> Labelled | None:
         """From the previous round's labels to this one's, or None if it must wait for them."""
         purchase = Purchase.read(this.purchase)
-        labelled = {**labelled, **self.sell(purchase.ids)}
+        sold = self.sell(purchase.ids)
+        labelled = {**labelled, **sold}
         if self._purchase(purchase.ids, labelled) != purchase:
             raise UserError(
                 f"The labels of the frames in {this.folder / 'selection.csv'} have changed since they were bought. "
                 f"Restore them under {self._dataset.config.root} to resume, or choose another --output."
             )
+        require_unchanged(this.folder / TRAINING, sold, self._dataset.scans, has_trained(this.folder))
+        if this.index == 0:
+            scored = {
+                one: self._dataset.labels(one) for one in self._dataset.ids("val") if self._dataset.has_labels(one)
+            }
+            require_unchanged(this.folder / VALIDATION, scored, self._dataset.scans, this.outcome.exists())
         return labelled
 
     def waiting(self) -> Waiting | None:

@@ -11,7 +11,7 @@ from pcdet.active.holdings import Holdings
 from pcdet.active.ledger import Ledger
 from pcdet.active.oracle import Labelled, Oracle
 from pcdet.active.requests import Request, read_requests
-from pcdet.active.rounds import Round, digest_of
+from pcdet.active.rounds import Round, digest_of, has_trained
 from pcdet.active.training_set import TrainingSet
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
@@ -51,9 +51,6 @@ class People(Oracle):
     def pool(self, labelled: Labelled) -> list[str]:
         return sorted(set(self._unlabelled(self._dataset.ids("train"))).difference(self._asked(), labelled))
 
-    def has_order(self, this: Round) -> bool:
-        return this.request.exists()
-
     def order_first(self, this: Round, config: Config) -> None:
         """The frames that have labels, or if they hold no box, a spread-out batch; and the validation frames."""
         own, unlabelled = self._holdings.of_split("train"), self._unlabelled(self._dataset.ids("train"))
@@ -81,7 +78,7 @@ class People(Oracle):
     def deliver(self, this: Round, labelled: Labelled) -> Labelled | None:
         request = Request.read(this.request)
         self._pack(this, request)
-        if this.has_trained():
+        if has_trained(this.folder):
             kept = TrainingSet.read(this.training_set).labels()
             return {frame_id: labels for frame_id, labels in kept.items() if frame_id in self._usable}
         held = self._holdings.of_split("train")

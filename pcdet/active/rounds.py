@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
@@ -68,6 +68,11 @@ class Seconds(Record):
     evaluate: float = 0
 
 
+def has_trained(folder: Path) -> bool:
+    """The training in `folder` has finished an epoch, even if the checkpoint has since been deleted."""
+    return any(any(folder.glob(trace)) for trace in ("*.pth", "metrics.json", "outcome.json"))
+
+
 @dataclass(frozen=True)
 class Round:
     run: Path
@@ -93,9 +98,9 @@ class Round:
     def training_set(self) -> Path:
         return self.folder / "training_set.json"
 
-    def has_trained(self) -> bool:
-        """Its training has finished an epoch, even if the checkpoint has since been deleted."""
-        return self.outcome.exists() or any(self.folder.glob("*.pth"))
+    def is_ordered(self) -> bool:
+        """Its frames are chosen, and bought or asked for."""
+        return self.purchase.exists() or self.request.exists()
 
     def is_scored_on(self, validation_digest: str) -> bool:
         return self.outcome.exists() and Outcome.read(self.outcome).validation_digest == validation_digest
@@ -114,7 +119,8 @@ class Round:
             yield
         finally:
             total = getattr(before, stage) + time.perf_counter() - start
-            before.model_copy(update={stage: round(total, 3)}).write(self._seconds)
+            with suppress(OSError):  # On a full disk, this error would hide the block's own.
+                before.model_copy(update={stage: round(total, 3)}).write(self._seconds)
 
     @property
     def _seconds(self) -> Path:

@@ -1,15 +1,16 @@
 """Claiming a folder for one run, so that nothing else is overwritten or mixed into it."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pcdet.active.rounds import Round
+from pcdet.active.locking import MANIFEST, locked
+from pcdet.active.rounds import Round, has_trained
 from pcdet.config.loading import FREE_SETTINGS, differences, dump_config
 from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import read_layer
@@ -22,8 +23,7 @@ FORMAT_VERSION = 1
 
 Command = Literal["train", "train-active"]
 
-_MANIFEST, _CONFIG, _LOCK = "run.json", "config.yaml", ".lock"
-
+_CONFIG = "config.yaml"
 _OPEN_POOL = "open to new clouds, and labelled by people"
 _ELSEWHERE = "Choose another --output"
 
@@ -38,24 +38,27 @@ class Manifest(Version):
 def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> Iterator[None]:
     """Hold `folder`, which must be empty or hold this same run, against other processes."""
     manifest = _manifest(command, dataset)
-    with _locked(folder):
-        if (folder / _MANIFEST).exists():
+    _make_folder(folder)
+    with locked(folder):
+        if (folder / MANIFEST).exists():
             _require_same_run(folder, manifest, config)
         else:
-            manifest.write(folder / _MANIFEST)
+            manifest.write(folder / MANIFEST)
         write_text(folder / _CONFIG, dump_config(config))
+        for unfinished in folder.glob("round_*/.*.partial/"):  # A package, whose process was killed.
+            shutil.rmtree(unfinished, ignore_errors=True)
         try:
             yield
         except UserError:
             # A run that failed before it had anything to keep must not bind the folder to its faulty settings.
-            if _contents(folder) == {_MANIFEST, _CONFIG}:
+            if _contents(folder) == {MANIFEST, _CONFIG}:
                 (folder / _CONFIG).unlink()
-                (folder / _MANIFEST).unlink()
+                (folder / MANIFEST).unlink()
             raise
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / _MANIFEST).is_file()
+    return (folder / MANIFEST).is_file()
 
 
 def require_resumable(folder: Path, command: Command, config: Config, dataset: Dataset) -> None:
@@ -68,8 +71,8 @@ def _manifest(command: Command, dataset: Dataset) -> Manifest:
     return Manifest(
         format_version=FORMAT_VERSION,
         command=command,
-        train_ids=_OPEN_POOL if asks_people else _fingerprint(dataset.ids("train")),
-        val_ids=_fingerprint(dataset.ids("val")),
+        train_ids=_OPEN_POOL if asks_people else _describe_split(dataset.ids("train")),
+        val_ids=_describe_split(dataset.ids("val")),
     )
 
 
@@ -85,28 +88,20 @@ def read_people_run(folder: Path) -> Config:
     return read_config(folder / _CONFIG)
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / _LOCK, blocking=False)
+def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if (names := _contents(folder)) and _MANIFEST not in names:
-            raise UserError(f"{folder} is not empty (it holds '{min(names)}'), and is not a pcdet run. {_ELSEWHERE}.")
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"{folder} is in use by another pcdet process. {_ELSEWHERE}, or wait for it.") from None
+        names = _contents(folder)
     except OSError as error:
         raise UserError(f"{folder} cannot be a run folder: {error.strerror}. {_ELSEWHERE}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    if names and MANIFEST not in names:
+        raise UserError(f"{folder} is not empty (it holds '{min(names)}'), and is not a pcdet run. {_ELSEWHERE}.")
 
 
 def read_manifest(folder: Path) -> Manifest:
-    if (version := Version.read(folder / _MANIFEST).format_version) != FORMAT_VERSION:
+    if (version := Version.read(folder / MANIFEST).format_version) != FORMAT_VERSION:
         raise UserError(f"{folder} is a run of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
-    return Manifest.read(folder / _MANIFEST)
+    return Manifest.read(folder / MANIFEST)
 
 
 def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
@@ -115,8 +110,8 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
         raise UserError(f"{folder} holds a run of `pcdet {began.command}`. {_ELSEWHERE}.")
     changes = []
     # Only a run that was stopped between its first two writes may lack its settings.
-    if _contents(folder) != {_MANIFEST}:
-        free = _free_settings(folder, began, config)
+    if _contents(folder) != {MANIFEST}:
+        free = tuple(_free_settings(folder, began, config))
         changes += [line for line in differences(read_config(folder / _CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
         changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
@@ -127,16 +122,21 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
         raise UserError(f"{folder} holds a run with other settings:{listed}\n{_ELSEWHERE}, or restore them to resume.")
 
 
-def _free_settings(folder: Path, began: Manifest, config: Config) -> tuple[str, ...]:
+def _free_settings(folder: Path, began: Manifest, config: Config) -> Iterator[str]:
+    """Those that nothing in the folder depends on. Each is the start of a key."""
+    yield from FREE_SETTINGS
+    if not has_trained(folder if began.command == "train" else Round(folder, 0).folder):
+        yield "train.batch_size"
+        if began.train_ids == _OPEN_POOL:
+            # The first labels may show the classes or anchors to be wrong. Only the choice of frames is made so far.
+            yield from (name for name in Config.model_fields if name not in ("seed", "active"))
+            yield from (f"active.{name}" for name in ActiveConfig.model_fields if name != "initial")
     if began.command == "train":
-        return (*FREE_SETTINGS, "active.")
-    if began.train_ids == _OPEN_POOL and not Round(folder, 0).has_trained():
-        # The first labels may show the classes or anchors to be wrong. Only the choice of frames is made so far.
-        later = (f"active.{name}" for name in ActiveConfig.model_fields if name != "initial")
-        return (*(name for name in Config.model_fields if name not in ("seed", "active")), *later)
-    beyond = Round(folder, config.active.rounds + 1)
-    drops_a_round = beyond.purchase.exists() or beyond.request.exists()
-    return FREE_SETTINGS if drops_a_round else (*FREE_SETTINGS, "active.rounds")
+        yield "active."
+    if not Round(folder, 1).is_ordered():
+        yield "active.memory_cap_gib"
+    if not Round(folder, config.active.rounds + 1).is_ordered():
+        yield "active.rounds"
 
 
 def read_config(path: Path) -> Config:
@@ -152,7 +152,7 @@ def _contents(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir() if not path.name.startswith(".")}
 
 
-def _fingerprint(ids: Iterable[str]) -> str:
+def _describe_split(ids: Iterable[str]) -> str:
     ordered = sorted(ids)
     digest = hashlib.blake2b("\0".join(ordered).encode(), digest_size=6).hexdigest()
     return f"{len(ordered)} ids with digest {digest}"

@@ -3,35 +3,52 @@
 import logging
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from pcdet.active.locking import locked_if_run
+from pcdet.cli.advice import explain
 from pcdet.cli.parser import build_parser
+from pcdet.cli.signals import Terminated, interruptible
 from pcdet.errors import UserError
 from pcdet.launch import Place
 
-MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+MISTAKE, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        leads = Place.here().rank == 0
-        with _showing_messages(logging.INFO if leads else logging.WARNING):
-            if (summary := arguments.run(arguments)) and leads:
-                print(summary, flush=True)
+        if Place.here().rank == 0:
+            _lead(arguments)
+        else:
+            # A follower has nothing to save, and waits where no signal handler would get to run.
+            with _showing_messages(logging.WARNING):
+                arguments.run(arguments)
     except BrokenPipeError:
         # As in `pcdet list | head`. Without this, Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except UserError as error:
         return _stop(MISTAKE, f"error: {error}")
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return _stop(MISTAKE, f"error: {cause}. Check the path, its permissions and the free space.")
-    except KeyboardInterrupt:
-        return _stop(INTERRUPTED, "interrupted." + (" Run the same command to resume." if arguments.resumes else ""))
+    except KeyboardInterrupt as stop:
+        status, word = (TERMINATED, "terminated") if isinstance(stop, Terminated) else (INTERRUPTED, "interrupted")
+        return _stop(status, f"{word}." + (" Run the same command to resume." if arguments.resumes else ""))
+    except Exception as error:
+        if advice := explain(error, has_settings="set" in arguments, resumes=arguments.resumes):
+            return _stop(MISTAKE, f"error: {advice}")
+        raise
     return 0
+
+
+def _lead(arguments: Namespace) -> None:
+    with interruptible(), _showing_messages(logging.INFO), ExitStack() as locks:
+        # A command that resumes claims its folder itself.
+        if not arguments.resumes and (output := vars(arguments).get("output")):
+            locks.enter_context(locked_if_run(output))
+        if summary := arguments.run(arguments):
+            print(summary, flush=True)
 
 
 def _stop(status: int, message: str) -> int:

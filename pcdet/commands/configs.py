@@ -39,7 +39,8 @@ def resolve(path: Path, files: Sequence[Layer], overrides: Sequence[Override]) -
 def _with_imports(config: Config, path: Path, layer: Layer) -> Config:
     """A run's config.yaml brings the run's labels, wherever the run has moved. Other clouds may reuse their ids."""
     imports, root = path.with_name(IMPORTS), look_up(layer.settings, ("data", "root"))
-    has_imports = path.with_name("run.json").is_file() and any(imports.glob("[0-9]*"))
+    has_exchanged = any(imports.glob("[0-9]*")) or any(path.parent.glob("round_[1-9]*/request.json"))
+    has_imports = path.with_name("run.json").is_file() and has_exchanged
     if config.data.imports or not has_imports or Path(str(root)).resolve() != config.data.root.resolve():
         return config
     return config.with_imports(imports.resolve())

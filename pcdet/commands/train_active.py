@@ -40,7 +40,7 @@ def _without_imports(config: Config, run: Path) -> Config:
     """A run that asks people keeps every label that it uses in imports of its own."""
     if (imports := config.data.imports) is None or not config.data.labelled_by_people:
         return config
-    if imports.parent.resolve() != run.resolve():
+    if imports.exists() and imports.parent.resolve() != run.resolve():
         command = shlex.join(["pcdet", "import", str(run), str(imports.parent)])
         logger.warning("This run does not read another's labels. To take them over, run: %s", command)
     return config.with_imports(None)

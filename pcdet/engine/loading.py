@@ -4,10 +4,11 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
+from pcdet.structures.batches import TensorGroup
 
 Key = TypeVar("Key")
 Batch = TypeVar("Batch")
@@ -23,7 +24,7 @@ def load_batches(make: Callable[[Key], Batch], keys: Sequence[Key], runtime: Run
         _Maker(make),
         sampler=keys[1:],
         batch_size=None,
-        collate_fn=_unchanged,
+        collate_fn=_shared,
         num_workers=min(runtime.workers, len(keys) - 1),
         pin_memory=runtime.device.type == "cuda",
         generator=torch.Generator(),  # Or the loader would draw from the global one.
@@ -32,7 +33,7 @@ def load_batches(make: Callable[[Key], Batch], keys: Sequence[Key], runtime: Run
     try:
         yield first
         for batch in batches:
-            if isinstance(batch, UserError):
+            if isinstance(batch, Exception):
                 raise batch
             yield batch
     finally:
@@ -43,12 +44,17 @@ class _Maker(Dataset, Generic[Key, Batch]):
     def __init__(self, make: Callable[[Key], Batch]) -> None:
         self.make = make
 
-    def __getitem__(self, key: Key) -> Batch | UserError:
+    def __getitem__(self, key: Key) -> Batch | Exception:
         try:
             return self.make(key)
-        except UserError as error:
+        except (UserError, OSError, MemoryError) as error:
             return error  # Raised in a worker, it would arrive with a traceback in its message.
 
 
-def _unchanged(batch: Any) -> Any:
+def _shared(batch: Any) -> Any:
+    """Left to the worker's queue, a lack of shared memory would drop the batch, and the run would wait for ever."""
+    if get_worker_info():
+        for part in batch if isinstance(batch, tuple) else [batch]:
+            if isinstance(part, TensorGroup):
+                part.share_memory()
     return batch

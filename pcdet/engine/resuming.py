@@ -41,12 +41,14 @@ class EpochSaver:
         contents = snapshot(self._detector) | {"optimiser": host_copy(self._optimiser.state()), "epochs": list(epochs)}
         # Where epochs outrun the disk, a write that has not begun gives way to this newer one.
         self._writes = [write for write in self._writes if not write.cancel()]
+        self._writes.append(self._writer.submit(write_checkpoint, self._path, contents))
+
+    def check(self) -> None:
+        """Raise the error of a write that has failed, without waiting for any."""
         while self._writes and self._writes[0].done():
             self._writes.pop(0).result()
-        self._writes.append(self._writer.submit(write_checkpoint, self._path, contents))
 
     def close(self) -> None:
         """Wait until the last saved epoch is on disk."""
         self._writer.shutdown()
-        for write in self._writes:
-            write.result()
+        self.check()

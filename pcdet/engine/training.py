@@ -1,7 +1,7 @@
 """Training a new detector on labelled frames."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -51,7 +51,7 @@ def train_detector(
             kept = f"The last good checkpoint is {last_epoch}." if last_epoch.exists() else "No epoch had finished."
             raise UserError(
                 f"Training stopped: {error}. {kept} Look for extreme values in those frames' points and labels, "
-                "or start a new --output with a lower train.learning_rate."
+                "or lower train.learning_rate. Then start a new --output."
             ) from None
         write_checkpoint(checkpoint, snapshot(detector))
     last_epoch.unlink(missing_ok=True)
@@ -70,7 +70,7 @@ def _train(
     samples = TrainingSamples(scans, labelled, config, round_index)
     course = _Course(config, runtime, round_index, tuple(labelled), samples, first_epoch=len(logs))
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
-    results = course.run(_learner(detector, config.train.batch_size), optimiser)
+    results = course.run(_learner(detector, config.train.batch_size), optimiser, after_step=saver.check)
     with closing(saver), closing(events), closing(results), alongside(partial(_follow, course, detector, optimiser)):
         for log in results:
             logs.append(log)
@@ -90,7 +90,9 @@ class _Course:
     samples: TrainingSamples
     first_epoch: int
 
-    def run(self, learner: Learner, optimiser: Optimiser) -> Generator[EpochLog, None, None]:
+    def run(
+        self, learner: Learner, optimiser: Optimiser, after_step: Callable[[], None] = lambda: None
+    ) -> Generator[EpochLog, None, None]:
         train, seed = self.config.train, self.config.seed
         plan = partial(plan_epoch, self.ids, train.batch_size, seed, self.round_index)
         steps = [step for epoch in range(self.first_epoch, train.epochs) for step in plan(epoch)]
@@ -109,6 +111,7 @@ class _Course:
                     rate, beta1 = one_cycle(step.number, train.epochs * epoch_length, train)
                     watch.add(step, optimiser.descend(losses, rate, beta1))
                     bar.update()
+                    after_step()
                 yield (log := watch.means() | {"learning_rate": rate})
                 bar.set_postfix_str(f"epoch {epoch + 1}/{train.epochs}, loss {log['loss/total']:.3f}", refresh=False)
             estimate_statistics(learner.detector, results)

@@ -21,6 +21,10 @@ class TensorGroup:
     def pin_memory(self) -> Self:
         return replace(self, **{name: tensor.pin_memory() for name, tensor in self._tensors()})
 
+    def share_memory(self) -> None:
+        for _, tensor in self._tensors():
+            tensor.share_memory_()
+
     def _tensors(self) -> list[tuple[str, Tensor]]:
         values = ((field.name, getattr(self, field.name)) for field in fields(self))
         return [(name, value) for name, value in values if isinstance(value, Tensor)]

@@ -1,8 +1,10 @@
+import gc
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
+from tests.fixtures.people import picks
 from tests.fixtures.runs import every_file, interrupt, read_csv, read_weights, results
 
 CLASSES = ("Car", "Pedestrian", "Cyclist")
@@ -30,10 +33,6 @@ QUICK = ("active.strategy.name=random", "train.epochs=1", "train.batch_size=6")
 
 def configure(root, *overrides, model="second_iou"):
     return tiny_config(model, root, *SCHEDULE, *overrides)
-
-
-def picks(run, index):
-    return [row["frame_id"] for row in read_csv(run / f"round_{index}/selection.csv")]
 
 
 def label_file(root, frame_id):
@@ -62,6 +61,7 @@ def root(tiny_root, tmp_path):
     return shutil.copytree(tiny_root, tmp_path / "data")
 
 
+@pytest.mark.case(row=5)
 def test_the_run_lists_what_it_bought(unbroken, tiny_root):
     rows, labelled = read_csv(unbroken / "rounds.csv"), []
     assert list(rows[0])[:3] == ["round", "frames", "boxes"]
@@ -122,12 +122,14 @@ def test_round_0_may_have_its_own_epoch_count(tiny_root, run):
     assert [len(results(run)[f"round_{index}/tensorboard", "loss/total"]) for index in (0, 1)] == [2, 1]
 
 
+@pytest.mark.case(row=5)
 def test_a_frame_budget(tiny_root, run):
     table = train_active(configure(tiny_root, *QUICK, "active.per_round=3", "active.rounds=1"), run).table()
     assert "Frame budget: used 3 of 3 (100.0%)" in table
     assert "7 of 12 (58.3%) training frames" in table
 
 
+@pytest.mark.case(row=5)
 def test_a_box_budget_keeps_the_frame_that_crosses_it(tiny_root, run):
     config = configure(tiny_root, *QUICK, "active.per_round=8", "active.rounds=5", "active.box_budget=12")
     table = train_active(config, run).table()
@@ -138,6 +140,7 @@ def test_a_box_budget_keeps_the_frame_that_crosses_it(tiny_root, run):
     assert train_active(config, run).table() == table
 
 
+@pytest.mark.case(row=5)
 @pytest.mark.parametrize(("initial", "frames"), [(9, [9, 12]), (50, [12])])
 def test_a_budget_beyond_the_pool_stops_when_it_is_empty(tiny_root, run, initial, frames):
     budgets = (f"active.initial={initial}", "active.per_round=20", "active.box_budget=9999")
@@ -146,6 +149,7 @@ def test_a_budget_beyond_the_pool_stops_when_it_is_empty(tiny_root, run, initial
     assert "the pool is empty" in summary.table()
 
 
+@pytest.mark.case(row=7)
 def test_a_run_interrupted_at_every_stage_equals_an_unbroken_one(unbroken, tiny_root, run):
     def write_of(name):
         return Path, "replace", 1, lambda _, target: target == run / name
@@ -187,6 +191,7 @@ main()
 """
 
 
+@pytest.mark.case(row=7)
 def test_a_killed_process_resumes_to_the_unbroken_run(unbroken, tiny_root, run):
     arguments = ["train-active", "--cfg", unbroken / "config.yaml", "--output", run]
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
@@ -198,12 +203,28 @@ def test_a_killed_process_resumes_to_the_unbroken_run(unbroken, tiny_root, run):
     assert not list(run.rglob("*.partial"))
 
 
+def test_no_round_leaves_tensors_files_or_threads_behind(tiny_root, run, monkeypatch):
+    def count(*_):
+        tensors = sum(type(value) in (torch.Tensor, torch.nn.Parameter) for value in gc.get_objects())
+        held.append((tensors, len(list(Path("/dev/fd").iterdir())), threading.active_count()))
+
+    held = []
+    monkeypatch.setattr(loop, "publish", count)
+    gc.disable()  # A GPU's memory cannot wait for the collector.
+    try:
+        train_active(configure(tiny_root, "train.epochs=1", "active.per_round=1", "active.rounds=3"), run)
+    finally:
+        gc.enable()
+    assert held[1:] == [held[1]] * 3
+
+
 def test_more_rounds_other_workers_and_moved_data_resume(unbroken, tiny_root, root, run):
     train_active(configure(tiny_root, "active.rounds=1"), run)
     train_active(configure(root, "workers=2"), run)
     assert results(run) == results(unbroken)
 
 
+@pytest.mark.case(row=8)
 @pytest.mark.parametrize(
     ("override", "named"),
     [
@@ -228,6 +249,7 @@ def test_changed_labels_of_bought_frames_are_noticed(unbroken, root, run):
     assert results(run) == results(unbroken)
 
 
+@pytest.mark.case(row=12)
 def test_labels_that_teach_nothing_fail_at_once_and_leave_the_folder_free(root, run):
     for path in (root / "training/label_2").iterdir():
         path.write_text("".join(f"Tram {line.partition(' ')[2]}\n" for line in path.read_text().splitlines()))
@@ -246,6 +268,8 @@ def test_a_faulty_validation_file_is_found_before_training(root, run, command, n
     assert not every_file(run)
 
 
+@pytest.mark.case(row=2)
+@pytest.mark.case(row=13)
 def test_it_trains_with_one_class_an_empty_label_file_and_an_empty_scan(unbroken, root, run):
     for path in (root / "training/label_2").iterdir():
         path.write_text("".join(line for line in path.read_text().splitlines(True) if line.startswith("Car")))

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from pcdet import import_labels, train_active
+from pcdet import import_labels, load_config, train, train_active
 from pcdet.active import loop
 from pcdet.active.first_batch import spread_out
 from pcdet.cli.main import main
@@ -37,8 +37,8 @@ def send(run, tmp_path_factory):
 @pytest.fixture
 def trained_on(monkeypatch):
     """The labels of each training, as it starts."""
-    seen, train = [], loop.train_detector
-    monkeypatch.setattr(loop, "train_detector", lambda *args: seen.append(dict(args[2])) or train(*args))
+    seen, original = [], loop.train_detector
+    monkeypatch.setattr(loop, "train_detector", lambda *args: seen.append(dict(args[2])) or original(*args))
     return seen
 
 
@@ -55,6 +55,7 @@ def boxes_in(ids):
     return sum(len(truth(frame_id)) for frame_id in ids)
 
 
+@pytest.mark.case(row=17)
 def test_thirty_clouds_ten_labelled_five_selected_four_returned(root, run, send, trained_on):
     own, config = label_ten(root), people_config(root)
     before = every_file(root)
@@ -188,11 +189,15 @@ def test_another_tool_gets_the_same_prelabels_in_a_package_of_its_own(root, run)
 
 
 def test_prelabels_copied_into_the_users_folder_are_not_peoples_work(root, run, caplog):
+    caplog.set_level("INFO", "pcdet")
     label_ten(root)
     waiting = train_active(people_config(root), run).waiting
     shutil.copytree(run / "round_1/for_text/labels", root / "labels", dirs_exist_ok=True)
     assert train_active(people_config(root), run).waiting == waiting
     assert "our own pre-labels unchanged" in caplog.text
+
+    train(load_config(run / "config.yaml"), run.with_name("supervised"))
+    assert "Training second on 10 frames" in caplog.text
 
 
 def test_settings_may_change_until_training_starts(root, run, send):
@@ -208,6 +213,7 @@ def test_settings_may_change_until_training_starts(root, run, send):
         train_active(people_config(root), run)
 
 
+@pytest.mark.case(row=18)
 def test_an_organised_pcd_with_nan_rows_is_exported_finite(tmp_path, run):
     (root := tmp_path / "clouds").mkdir()
     header = "VERSION .7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 3\nHEIGHT 2\nPOINTS 6\nDATA ascii\n"

@@ -90,3 +90,20 @@ def test_a_second_process_is_refused_until_the_first_dies(run, root):
             enter(run, root)
         first.kill()
     enter(run, root)
+
+
+@pytest.mark.parametrize(
+    ("command", "override", "done"),
+    [
+        ("train", "train.batch_size=1", "last_epoch.pth"),
+        ("train-active", "train.batch_size=1", "round_0/last_epoch.pth"),
+        ("train-active", "active.memory_cap_gib=0.5", "round_1/purchase.json"),
+    ],
+)
+def test_a_setting_that_saves_memory_may_change_until_it_has_been_used(run, root, command, override, done):
+    enter(run, root, command=command)
+    enter(run, root, override, command=command)
+    (run / done).parent.mkdir(exist_ok=True)
+    (run / done).touch()
+    with pytest.raises(UserError, match=override.partition("=")[0]):
+        enter(run, root, command=command)

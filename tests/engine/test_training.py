@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -40,7 +41,7 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
     assert losses[-1] < losses[0]
     assert rates == pytest.approx([one_cycle(step, EPOCHS * STEPS, config.train)[0] for step in (2, 5, 8)])
     names = {path.name for path in trained.glob("[!.]*")}
-    assert names == {"checkpoint.pth", "config.yaml", "metrics.json", "run.json", "tensorboard"}
+    assert names == {"checkpoint.pth", "config.yaml", "metrics.json", "run.json", "tensorboard", "training_data.json"}
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,7 @@ def test_changed_settings_are_refused(trained, tiny_root):
     assert every_file(trained) == before
 
 
+@pytest.mark.case(row=14)
 def test_a_non_finite_loss_stops_keeps_the_last_epoch_and_names_the_frames(config, tmp_path, monkeypatch):
     compute = training._compute_losses
 
@@ -80,13 +82,22 @@ def test_a_non_finite_loss_stops_keeps_the_last_epoch_and_names_the_frames(confi
     assert run_test(config, tmp_path / "last_epoch.pth", tmp_path / "test").metrics
 
 
-def test_a_failed_background_write_stops_the_run(config, tmp_path, monkeypatch):
+def test_a_failed_background_write_stops_the_run_at_the_next_step(config, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
+    def submit_and_wait(*args):
+        wait([write := submit(*args)])
+        steps.clear()
+        return write
+
+    steps, submit, descend = [], ThreadPoolExecutor.submit, Optimiser.descend
     monkeypatch.setattr(resuming, "write_checkpoint", full_disk)
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit_and_wait)
+    monkeypatch.setattr(Optimiser, "descend", lambda *args: steps.append(args) or descend(*args))
     with pytest.raises(OSError, match="No space"):
         train(config, tmp_path)
+    assert len(steps) == 1
     assert not (tmp_path / "checkpoint.pth").exists()
 
 
