@@ -1,0 +1,76 @@
+"""Runs that version 0.1.0 wrote, which every later one must open and resume. Their data is simulated or invented."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import pcdet
+from pcdet.active.training_set import TrainingSet
+from pcdet.cli.main import main
+from pcdet.engine.optimising import Optimiser
+from tests.fixtures.people import export, picks, truth
+from tests.fixtures.runs import every_file, read_csv, read_scalars
+
+ARCHIVE = Path(__file__).parents[1] / "fixtures/stored/format_1.zip"
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(ARCHIVE, tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def resume(run, *flags, command="train-active"):
+    return main([command, "--cfg", f"{run}/config.yaml", "--output", str(run), *flags])
+
+
+def test_a_run_goes_on_from_its_last_epoch_with_its_data_moved(monkeypatch):
+    run, trained, descend = Path("midway"), [], Optimiser.descend
+    first, saved = every_file(run / "round_0"), torch.load(run / "round_1/last_epoch.pth")
+
+    def watched(optimiser, *args):
+        trained.append({name: tensor.clone() for name, tensor in optimiser.state().items()})
+        return descend(optimiser, *args)
+
+    monkeypatch.setattr(Optimiser, "descend", watched)
+    assert resume(run, "--data", str(Path("kitti").rename("moved"))) == 0
+
+    assert len(trained) == 1 + 2 * 2  # The rest of round 1, and round 2.
+    torch.testing.assert_close(trained[0], saved["optimiser"], rtol=0, atol=0)
+    assert read_scalars(run / "round_1/tensorboard", "loss/total")[0] == (1, saved["epochs"][0]["loss/total"])
+    assert first.items() <= every_file(run / "round_0").items()
+    assert picks(run, 1) == ["000005"]
+    rows = read_csv(run / "rounds.csv")
+    assert [row["frames"] for row in rows] == ["2", "3", "4"]
+    assert [row["boxes"] for row in rows[:2]] == ["24", "33"]
+
+
+def test_a_waiting_run_knows_its_labels_its_prelabels_and_its_skipped_frame():
+    run = Path("waiting")
+    imports = every_file(run / "imports")
+    assert pcdet.train_active(pcdet.load_config(run / "config.yaml"), run).waiting.ids == ["03", "01"]
+    assert pcdet.import_labels(run, run / "round_1/for_text").folder is None
+    assert pcdet.import_labels(run, export(Path("late"), ["03", "01"])).folder == run / "imports/0003"
+    assert resume(run, "--set", "active.rounds=1") == 0
+
+    labels = TrainingSet.read(run / "round_1/training_set.json").labels()
+    assert {name: len(boxes) for name, boxes in labels.items()} == {"00": 1, "01": 2, "03": 1, "05": 3, "08": 3}
+    assert labels["00"].geometry[0, 0] == truth("00")[0].x + 0.5
+    assert imports.items() <= every_file(run / "imports").items()
+
+
+def test_a_supervised_checkpoint_is_scored_again_and_not_trained_again():
+    before = every_file(Path("supervised"))
+    assert resume("supervised", command="train") == 0
+    assert before["checkpoint.pth"] == Path("supervised/checkpoint.pth").read_bytes()
+
+
+def test_all_are_reported_on():
+    rows = read_csv(pcdet.report(["midway", "waiting", "supervised"], "report").with_name("results.csv"))
+    assert len(rows) == 3
+    assert {(row["strategy"], row["frames"], row["boxes"]) for row in rows} > {
+        ("crb", "2", "24"),
+        ("entropy", "3", "7"),
+    }
