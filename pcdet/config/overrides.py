@@ -22,7 +22,7 @@ def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) 
     """The settings after all the overrides, with the places of those that were overridden."""
     places: dict[Key, str] = {}
     # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
-    for override in sorted(overrides, key=lambda override: override.key != (*STRATEGY, "name")):
+    for override in sorted(overrides, key=lambda override: folded_key(override.key) != (*STRATEGY, "name")):
         key, value, origin = override
         settings = _assign(settings, override)
         places |= {key[:length]: origin for length in range(1, len(key) + 1)}
