@@ -168,6 +168,8 @@ class ModelConfig(Section):
     """In the RoI head. Plain SECOND uses it only when a strategy asks for dropout passes."""
     min_score: Share = 0.1
     """Of a detection."""
+    class_score_share: Share = 0
+    """A detection's score is a geometric blend of its confidence and this share of the dense head's class score."""
     final_nms: NmsConfig = NmsConfig(top=4096, iou=0.1, keep=500)
     """Two-stage detectors only: turns refined candidates into detections."""
     loss_weights: LossWeights = LossWeights()

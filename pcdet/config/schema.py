@@ -131,6 +131,8 @@ class TrainConfig(Section):
     """Frames per step."""
     learning_rate: PositiveFloat = 0.003
     """The peak of the one-cycle schedule."""
+    muon_rate: NonNegativeFloat = 0
+    """Above 0, Muon trains the hidden layers, at this multiple of the rate. It learns more in a short schedule."""
     warmup_share: Share = 0.4
     """The share of the steps over which the rate climbs."""
     warmup_divisor: PositiveFloat = 10

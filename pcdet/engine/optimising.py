@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor
+from torch.optim._muon import DEFAULT_A, DEFAULT_B, DEFAULT_C, DEFAULT_NS_STEPS, EPS, muon
 from torch.optim.adamw import adamw
 
 from pcdet.config.schema import TrainConfig
@@ -19,7 +20,7 @@ class Diverged(Exception):
 
 
 class Optimiser:
-    """Fused AdamW with clipping, on torch's functional form.
+    """Fused AdamW with clipping, and perhaps Muon, in torch's functional forms.
 
     That can skip a step without asking the host, and spares the seconds in which `torch.optim`'s classes import
     the compiler.
@@ -31,6 +32,9 @@ class Optimiser:
         self._means = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
         self._squares = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
         self._steps = {name: weight.new_zeros(()) for name, weight in self._weights.items()}
+        # Convolutions have three axes. The first reads raw coordinates, whose scales differ, and stays with Adam.
+        layers = [name for name, weight in self._weights.items() if weight.dim() == 3]
+        self._hidden = layers[1:] if config.muon_rate else []
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name."""
@@ -38,33 +42,58 @@ class Optimiser:
         return {f"{name}/{kind}": tensor for kind, tensors in kinds.items() for name, tensor in tensors.items()}
 
     def descend(self, losses: Losses, rate: float, beta1: float) -> dict[str, Tensor]:
-        """Update the weights, unless the loss or gradient is not finite. Returns the figures to watch."""
+        """Update the weights. Returns the figures to watch."""
         terms = losses.means()
         total = torch.stack(list(terms.values())).sum()
         total.backward()
         with torch.no_grad():
             gradients = {name: weight.grad for name, weight in self._weights.items() if weight.grad is not None}
-            weights, means, squares, steps = (
-                [tensors[name] for name in gradients]
-                for tensors in (self._weights, self._means, self._squares, self._steps)
-            )
+            weights = [self._weights[name] for name in gradients]
             norm = torch.nn.utils.clip_grad_norm_(weights, self._config.max_gradient_norm, foreach=True)
-            adamw(
-                *(weights, list(gradients.values()), means, squares, [], steps),
-                lr=rate,
-                beta1=beta1,
-                beta2=0.99,
-                eps=1e-8,
-                weight_decay=self._config.weight_decay,
-                amsgrad=False,
-                maximize=False,
-                fused=True,
-                found_inf=(~(total + norm).isfinite()).float(),
-            )
+            failed = ~(total + norm).isfinite()
+            if self._hidden:
+                self._muon({name: gradients.pop(name) for name in self._hidden if name in gradients}, rate, beta1)
+            self._adamw(gradients, rate, beta1, failed)
         for weight in weights:
             weight.grad = None
         named = {f"loss/{name}": term.detach() for name, term in (terms | {"total": total}).items()}
         return named | {"gradient_norm": norm}
+
+    def _adamw(self, gradients: Mapping[str, Tensor], rate: float, beta1: float, failed: Tensor) -> None:
+        weights, means, squares, steps = (
+            [tensors[name] for name in gradients]
+            for tensors in (self._weights, self._means, self._squares, self._steps)
+        )
+        adamw(
+            *(weights, list(gradients.values()), means, squares, [], steps),
+            lr=rate,
+            beta1=beta1,
+            beta2=0.99,
+            eps=1e-8,
+            weight_decay=self._config.weight_decay,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+            found_inf=failed.float(),
+        )
+
+    def _muon(self, gradients: Mapping[str, Tensor], rate: float, beta1: float) -> None:
+        """It cannot skip a step, but `EpochWatch` stops the training before spoilt weights are saved."""
+        weights, slopes, means = (
+            [tensors[name].flatten(1) for name in gradients] for tensors in (self._weights, gradients, self._means)
+        )
+        muon(
+            *(weights, slopes, means),
+            lr=rate * self._config.muon_rate,
+            weight_decay=self._config.weight_decay,
+            momentum=beta1,
+            nesterov=True,
+            ns_coefficients=(DEFAULT_A, DEFAULT_B, DEFAULT_C),
+            ns_steps=DEFAULT_NS_STEPS,
+            eps=EPS,
+            adjust_lr_fn="match_rms_adamw",
+            has_complex=False,
+        )
 
 
 class EpochWatch:

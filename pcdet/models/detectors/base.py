@@ -96,6 +96,8 @@ class Detector(nn.Module, ABC):
 
     def decode(self, candidates: Candidates, refinement: Refinement) -> BatchDetections:
         boxes, scores = self.refined_boxes(candidates, refinement), refinement.confidence_logits.sigmoid()
+        if share := self.config.class_score_share:
+            scores = scores ** (1 - share) * candidates.class_logits.amax(-1).sigmoid() ** share
         eligible = candidates.valid & (scores >= self.config.min_score)
         return BatchDetections(boxes, candidates.classes, scores, self._suppress(boxes, scores, eligible))
 

@@ -1,0 +1,18 @@
+# Strategies compared on a laptop, on the simulated twin of KITTI. First make the twin:
+#   pcdet simulate --layouts data/kitti --output data/twin
+base: [datasets/kitti, models/second_iou_tiny]
+data:
+  root: data/twin
+  train_frames: 1020
+  val_frames: 500
+train:
+  epochs: 24
+active:
+  initial: 20
+  initial_epochs: 40
+  per_round: 15
+  rounds: 3
+study:
+  strategies: [random, entropy, coreset, badge, crb, stone]
+  seeds: [0, 1, 2]
+  all_labels: {train.epochs: 5}
