@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pcdet.active.fingerprints import VALIDATION, Fingerprint
 from pcdet.active.rounds import Round
 from pcdet.active.run_folder import is_run, read_config, read_manifest
 from pcdet.active.summarising import summarise, summarise_supervised
@@ -69,16 +70,19 @@ def read_run(folder: Path) -> Run:
     supervised, splits = manifest.command == "train", (manifest.train_ids, manifest.val_ids)
     train_frames, val_frames = (int(size[0]) if (size := re.match(r"\d+", split)) else 0 for split in splits)
     simulation = _simulation(config.data.root)
+    simulated = config.data.name == "simulated" if simulation is None else bool(simulation)
     rounds = list(takewhile(lambda one: one.outcome.exists(), (Round(folder, index) for index in count())))
     upcoming = Round(folder, len(rounds))
     waiting = upcoming.request.exists() and not upcoming.purchase.exists()
     if supervised and (folder / "metrics.json").exists():
-        summary = summarise_supervised(folder, config, train_frames, val_frames, bool(simulation))
+        summary = summarise_supervised(folder, config, train_frames, val_frames, simulated)
     elif rounds:
-        summary = summarise(folder, len(rounds), config, train_frames, val_frames, bool(simulation))
+        summary = summarise(folder, len(rounds), config, train_frames, val_frames, simulated)
     else:
         cause = "is waiting for its first labels" if waiting else "is still running, was stopped or has failed"
         raise UserError(f"It has no score yet: it {cause}.")
+    if any(len(one.class_boxes) != len(config.data.classes) for one in summary.rounds if one.ids):
+        raise UserError("Its config.yaml has other classes than its rounds. Restore the file.")
     if summary.rounds[0].ids:
         # What the run saw outranks what its data folder holds today.
         summary = replace(summary, simulated=SIMULATED_NOTE in summary.ap_notes)
@@ -91,6 +95,7 @@ def read_run(folder: Path) -> Run:
         options={} if supervised else _own_options(config.active.strategy),
         splits=splits,
         simulation=simulation,
+        validation=Fingerprint.read(validation) if (validation := trainings[0] / VALIDATION).exists() else None,
         versions=tuple(dict.fromkeys(versions for training in trainings for versions in read_versions(training))),
         waiting=waiting,
     )

@@ -10,11 +10,19 @@ from pcdet.active.rounds import Outcome, Purchase, Round
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
 from pcdet.files import read_text
+from pcdet.records import Record
 from pcdet.reports.measures import metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
 
-PURCHASE, OUTCOME = "purchase.json", "outcome.json"
+RESULT = "result.json"
 _METRICS = TypeAdapter(dict[str, FiniteFloat])
+
+
+class Result(Record):
+    """What a run of `train` has learnt from, and reached."""
+
+    purchase: Purchase
+    outcome: Outcome
 
 
 def summarise(
@@ -27,13 +35,15 @@ def summarise(
 
 
 def _summarise_round(this: Round) -> RoundSummary:
-    return _training(this.folder, this.index, this.seconds().model_dump())
+    purchase, outcome = Purchase.read(this.purchase), Outcome.read(this.outcome)
+    return _summarise_training(this.folder, this.index, purchase, outcome, this.seconds().model_dump())
 
 
 def summarise_supervised(run: Path, config: Config, train_frames: int, val_frames: int, simulated: bool) -> RunSummary:
-    """A finished run of `train`, as one round. It may have kept nothing but its metrics.json."""
-    if (outcome := run / OUTCOME).exists():
-        only, notes = _training(run, 0, {}), Outcome.read(outcome).notes
+    """A finished run of `train`, as one round. Without its result.json, its metrics tell the scores."""
+    if (run / RESULT).exists():
+        result = Result.read(run / RESULT)
+        only, notes = _summarise_training(run, 0, result.purchase, result.outcome, {}), result.outcome.notes
     else:
         metrics, classes = _read_metrics(run), config.data.classes
         metric = metric_of(metrics, classes)
@@ -43,8 +53,9 @@ def summarise_supervised(run: Path, config: Config, train_frames: int, val_frame
     return RunSummary(config, (only,), train_frames, val_frames, simulated, notes)
 
 
-def _training(folder: Path, index: int, seconds: Mapping[str, float]) -> RoundSummary:
-    purchase, outcome = Purchase.read(folder / PURCHASE), Outcome.read(folder / OUTCOME)
+def _summarise_training(
+    folder: Path, index: int, purchase: Purchase, outcome: Outcome, seconds: Mapping[str, float]
+) -> RoundSummary:
     return RoundSummary(
         index=index,
         frames=purchase.frames,

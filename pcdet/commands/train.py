@@ -7,8 +7,9 @@ from pcdet.active.fingerprints import TRAINING, require_unchanged
 from pcdet.active.holdings import Holdings
 from pcdet.active.ledger import Ledger
 from pcdet.active.oracle import Oracle
-from pcdet.active.rounds import has_trained
+from pcdet.active.rounds import Outcome, Purchase, has_trained
 from pcdet.active.run_folder import claim
+from pcdet.active.summarising import RESULT, Result
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.datasets.samples import require_learnable
@@ -45,5 +46,7 @@ def train(config: Config, output: Path | str) -> Scores:
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
         checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)
         scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)
+        purchase = Purchase.of(labelled, labelled, len(config.data.classes))
+        Result(purchase=purchase, outcome=Outcome.of(scores, validation_digest="")).write(output / RESULT)
         scores.write(output)
     return scores

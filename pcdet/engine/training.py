@@ -27,6 +27,7 @@ from pcdet.launch import Place
 from pcdet.models.detectors.base import Detector
 from pcdet.progress import track
 from pcdet.reports.events import EventLog
+from pcdet.reports.versions import record_versions
 from pcdet.seeding import derive_seed
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.boxes import Labels
@@ -70,6 +71,7 @@ def _train(
     samples = TrainingSamples(scans, labelled, config, round_index)
     course = _Course(config, runtime, round_index, tuple(labelled), samples, first_epoch=len(logs))
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
+    record_versions(folder, str(runtime))
     results = course.run(_learner(detector, config.train.batch_size), optimiser, after_step=saver.check)
     with closing(saver), closing(events), closing(results), alongside(partial(_follow, course, detector, optimiser)):
         for log in results:

@@ -47,7 +47,7 @@ def _csv_cell(value: str | float | None) -> str | float | None:
     if not isinstance(value, str):
         return round(value, 4) if isinstance(value, float) else value
     # A spreadsheet would run it as a formula. Some split cells at semicolons.
-    return re.sub(r"(^|(?<=;))(?=[ \"]*[=+\-@])", "'", printable(value))
+    return re.sub(r"(^|(?<=;))(?=[ \"]*[=+\-@'])", "'", printable(value))
 
 
 def as_markdown(table: Table) -> str:

@@ -13,12 +13,12 @@ from pcdet.reports.exports import as_csv
 from pcdet.reports.figures import INK, Look, as_svg, nth_look, styled
 from pcdet.reports.measures import BOXES, FRAMES, Measure, class_ap, mean_ap, metric_of
 from pcdet.reports.page import Listing, Note, Part, Picture, Section, render
-from pcdet.reports.summary import RoundSummary, RunSummary
+from pcdet.reports.summary import RunSummary
 
 
 def publish(summary: RunSummary, folder: Path) -> None:
     """Write `rounds.csv`, `report.html` and the rounds' TensorBoard curves, each whole."""
-    rows = [round_figures(summary, one) for one in summary.rounds]
+    rows = list(map(summary.figures, summary.rounds))
     write_text(folder / "rounds.csv", as_csv(rows))
     write_text(folder / "report.html", render_page(summary))
     with closing(EventLog(folder / "tensorboard", history=())) as events:
@@ -59,20 +59,3 @@ def _learning_curve(summary: RunSummary) -> Picture | Note:
     return Picture(
         svg, f"Each detector is trained from {start}. Its score is {metric} on {summary.val_frames:,} frames."
     )
-
-
-def round_figures(summary: RunSummary, one: RoundSummary) -> dict[str, float | None]:
-    """A row of rounds.csv."""
-    classes = summary.config.data.classes
-    return {
-        "round": one.index,
-        "frames": one.frames,
-        "boxes": one.boxes,
-        "map": None if one.mean_ap is None else round(one.mean_ap, 4),
-        "queried_frames": summary.queried_frames(one),
-        "queried_boxes": summary.queried_boxes(one),
-        "overshoot": summary.overshoot(one),
-        **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=True)},
-        **{f"queried_boxes_{name}": n for name, n in zip(classes, summary.queried_class_boxes(one), strict=True)},
-        **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
-    }

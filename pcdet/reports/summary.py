@@ -79,6 +79,22 @@ class RunSummary:
         budget = self.config.active.box_budget
         return max(0, self.queried_boxes(upto) - budget) if budget else 0
 
+    def figures(self, one: RoundSummary) -> dict[str, float | None]:
+        """A row of rounds.csv."""
+        classes = self.config.data.classes
+        return {
+            "round": one.index,
+            "frames": one.frames,
+            "boxes": one.boxes,
+            "map": None if one.mean_ap is None else round(one.mean_ap, 4),
+            "queried_frames": self.queried_frames(one),
+            "queried_boxes": self.queried_boxes(one),
+            "overshoot": self.overshoot(one),
+            **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=True)},
+            **{f"queried_boxes_{name}": n for name, n in zip(classes, self.queried_class_boxes(one), strict=True)},
+            **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
+        }
+
     def latest_line(self) -> str:
         last = self.last
         score = "not scored" if last.mean_ap is None else f"mAP {last.mean_ap:.2f}"

@@ -41,7 +41,8 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
     assert losses[-1] < losses[0]
     assert rates == pytest.approx([one_cycle(step, EPOCHS * STEPS, config.train)[0] for step in (2, 5, 8)])
     names = {path.name for path in trained.glob("[!.]*")}
-    assert names == {"checkpoint.pth", "config.yaml", "metrics.json", "run.json", "tensorboard", "training_data.json"}
+    records = {f"{name}.json" for name in ("metrics", "result", "run", "training_data", "versions")}
+    assert names == {"checkpoint.pth", "config.yaml", "tensorboard", *records}
 
 
 @pytest.mark.parametrize(

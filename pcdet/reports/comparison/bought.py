@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
@@ -33,7 +34,7 @@ class Frame:
     occupied: np.ndarray
     """The pixels that hold a point, seen from above."""
     outlines: np.ndarray
-    """(boxes, 4, 2), in those pixels."""
+    """(boxes, 4, 2), in those pixels. NaN for a box that is out of sight."""
 
     @classmethod
     def of(cls, points: np.ndarray, labels: Boxes, extent: Sequence[float]) -> Self:
@@ -49,9 +50,8 @@ class Frame:
         across, down = pixels(points).T
         occupied = np.histogram2d(down, across, _PIXELS, [(0, _PIXELS)] * 2)[0] > 0
         outlines = pixels(box_corners(boxes.geometry)[:, [0, 2, 6, 4]])
-        in_view = (np.abs(outlines.mean(1) - _PIXELS / 2) < _PIXELS / 2).all(1)
-        outlines[~in_view] = np.nan
-        return cls(boxes, counts / boxes.geometry[:, 3:6].prod(1), occupied, outlines)
+        outlines[((outlines.max(1) < 0) | (outlines.min(1) > _PIXELS)).any(1)] = np.nan
+        return cls(boxes, counts / boxes.geometry[:, 3:6].prod(1), occupied, outlines.clip(0, _PIXELS))
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,10 @@ def plot_thumbnails(group: Group, samples: Mapping[Variant, Sample]) -> Figure:
         axes.text(-_GAP, y + _PIXELS / 2, label(variant.name, 20), rotation=90, ha="right", va="center", size=7)
         for column, (caption, frame) in enumerate(sample.shown):
             x = column * across
-            mosaic[y : y + _PIXELS, x : x + _PIXELS] = np.where(frame.occupied, 175, 245)
-            colours = [nth_look(index).colour for index in frame.boxes.classes]
-            axes.add_collection(PolyCollection(frame.outlines + np.array((x, y)), color=colours, linewidths=0.6))
+            mosaic[y : y + _PIXELS, x : x + _PIXELS] = np.where(frame.occupied, 160, 246)
+            edges = [nth_look(index).colour for index in frame.boxes.classes]
+            look: dict[str, Any] = {"edgecolors": edges, "facecolors": to_rgba_array(edges, 0.4), "linewidths": 0.6}
+            axes.add_collection(PolyCollection(list(frame.outlines + np.array((x, y))), **look))
             axes.text(x, y + _PIXELS + 4, label(caption, 24), va="top", size=6, color=QUIET)
     corners = (0, mosaic.shape[1], len(mosaic), 0)
     axes.imshow(mosaic, cmap="gray", vmin=0, vmax=255, interpolation="none", extent=corners)

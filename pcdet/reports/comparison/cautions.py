@@ -29,7 +29,8 @@ def cautions(group: Group, groups: Sequence[Group], left_out: Sequence[LeftOut])
     firsts = [variant.first for variant in group.variants]
     if keys := [key for key in differing_keys(firsts) if not key.startswith(STRATEGY_KEYS)]:
         yield Note(f"These runs differ in more than their strategies: in {_some(keys)}.", warning=True)
-    if len(roots := dict.fromkeys(str(run.config.data.root.resolve()) for run in group.runs)) > 1:
+    roots = dict.fromkeys(str(run.config.data.root.resolve()) for run in group.runs)
+    if len(roots) > 1 and not all(run.validation for run in group.runs):
         text = (
             "The runs name several data folders. Their frame ids agree, so they are taken for copies of one data set:"
         )

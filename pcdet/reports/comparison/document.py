@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pcdet.config.loading import dump_config
 from pcdet.reports.comparison import bought, provenance, sheets, standings
 from pcdet.reports.comparison.cautions import metric_notes
-from pcdet.reports.comparison.learning import plot_classes, plot_headline
+from pcdet.reports.comparison.learning import MAX_CLASSES, MAX_LEVELS, plot_classes, plot_headline
 from pcdet.reports.comparison.published import Protocol, nearest_protocol
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings_tables import savings_blocks
@@ -81,6 +81,8 @@ class Chapter:
         for cost in BOXES, FRAMES:
             caption = f"AP by class and difficulty, against {cost.label.lower()}. {_POINTS}"
             yield self._picture(f"ap_by_{cost.unit}", plot_classes(self.group, cost), caption)
+        if len(self.group.scored_classes) > MAX_CLASSES or len(self.group.metric.plotted) > MAX_LEVELS:
+            yield Note(f"The figures have room for {MAX_CLASSES} classes and {MAX_LEVELS} ranges. The table has all.")
         if self.group.metric.levels:
             yield standings.level_table(self.group, self.budgets[0])
 

@@ -73,6 +73,8 @@ def spell(value: Any, unset: str = "default") -> str:
 
 def _on_other_data(one: Run, other: Run) -> bool:
     """Folders move, so their names prove nothing."""
+    if one.validation and other.validation:
+        return one.validation != other.validation and bool(one.validation.change_since(other.validation))
     if None not in (one.simulation, other.simulation) and one.simulation != other.simulation:
         return True
     if all(run.rounds[0].ids for run in (one, other)):

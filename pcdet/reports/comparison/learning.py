@@ -12,6 +12,8 @@ from pcdet.reports.estimates import Estimate
 from pcdet.reports.figures import INK, QUIET, Look, nth_look
 from pcdet.reports.measures import BOXES, FRAMES, Cost, Measure, class_ap, mean_ap
 
+MAX_CLASSES, MAX_LEVELS = 12, 5
+
 _ORDER = (
     *("crb", "stone", "thrift", "entropy", "coreset", "badge"),
     *("llal", "mc_mi", "mc_reg", "ltc", "consensus", "bait", "kecor", "ddfh"),
@@ -39,17 +41,20 @@ def plot_headline(group: Group) -> Figure:
 def plot_classes(group: Group, cost: Cost) -> Figure:
     """A row for each class and one for their mean; a column for each difficulty."""
     metric, classes = group.metric, group.scored_classes
-    rows = [(name, [name]) for name in classes] + [("Mean", classes)] * (len(classes) > 1)
+    rows = [(name, [name]) for name in classes[:MAX_CLASSES]] + [("Mean", classes)] * (len(classes) > 1)
     if metric.levels:
         grid = [
             [
                 Panel(list(_lines(group, cost, metric.measure(level, names))), cost.label, f"{title} (%)", level.title)
-                for level in metric.plotted
+                for level in metric.plotted[:MAX_LEVELS]
             ]
             for title, names in rows
         ]
     else:
-        grid = [[Panel(list(_lines(group, cost, class_ap(name))), cost.label, f"{name} (%)")] for name in classes]
+        grid = [
+            [Panel(list(_lines(group, cost, class_ap(name))), cost.label, f"{name} (%)")]
+            for name in classes[:MAX_CLASSES]
+        ]
     return plot_curves(grid, 1.3, group.simulated)
 
 

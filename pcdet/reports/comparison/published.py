@@ -19,7 +19,7 @@ from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, Run, Variant, sh
 from pcdet.reports.measures import KITTI, WAYMO, Budget
 
 _HARMLESS = ("precision", "active.box_budget", "active.rounds", "active.memory_cap_gib")
-"""These say when to stop, or change only the rounding."""
+"""These say when to stop, or suit a run to its machine."""
 _LABEL_ENTROPY = "label_entropy"
 """One form is the papers' equation and the other their code's, so either is the published method."""
 

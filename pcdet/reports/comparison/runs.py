@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pcdet.config.loading import FREE_SETTINGS, flatten
 from pcdet.config.schema import Config
@@ -23,6 +23,10 @@ def shaping_settings(config: Config, supervised: bool) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if not key.startswith(ignored)}
 
 
+class Fingerprint(Protocol):
+    def change_since(self, earlier: Any) -> str | None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A fully supervised run is one round, with no initial set."""
@@ -38,6 +42,8 @@ class Run:
     """Fingerprints of the training and the validation frames."""
     simulation: str | None
     """How the data folder says it was simulated: empty if it was not, and None if it is gone."""
+    validation: Fingerprint | None
+    """Of the validation frames' labels and scans, where the run kept one."""
     versions: tuple[Versions, ...]
     waiting: bool
     """For people to label its next round."""

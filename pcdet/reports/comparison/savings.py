@@ -42,7 +42,11 @@ class Race:
     @property
     def share_of_spent(self) -> float | None:
         """Of all the reference's queried boxes."""
-        return None if self.needs is None or self.is_void else self.needs / self.reference.spent
+        return (
+            None
+            if self.needs is None or self.is_void or not self.reference.spent
+            else self.needs / self.reference.spent
+        )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from pcdet.reports.comparison.savings import saving
 from pcdet.reports.comparison.standings import estimate
 from pcdet.reports.exports import Row, as_csv
 from pcdet.reports.measures import Budget, class_ap, mean_ap
-from pcdet.reports.publishing import round_figures
 from pcdet.reports.summary import RoundSummary
 
 
@@ -48,7 +47,7 @@ def _result_rows(groups: Sequence[Group]) -> Iterator[Row]:
             name = member.name if uses[member.name] == 1 else f"{member.name} (group {group.number})"
             for run in member.runs:
                 for one in run.rounds:
-                    figures = round_figures(run.summary, one) if one.ids or not run.supervised else _uncounted(one)
+                    figures = run.summary.figures(one) if one.ids or not run.supervised else _uncounted(one)
                     seconds = {f"{stage}_seconds": spent for stage, spent in one.seconds.items()}
                     yield {"strategy": name, "seed": run.seed, **figures, **seconds, **_origin(group), **one.metrics}
 

@@ -75,6 +75,9 @@ def main_table(group: Group, budget: Budget, protocol: Protocol | None) -> Table
         for member, *rest in zip(group.members, *shown.values(), strict=True)
     ]
     note = f"The score is {group.metric.description}, in percent: mean ± standard deviation over seeds.{_method(group)}"
+    ends = [budget.cost.spent(run.summary, run.summary.last) for variant in group.variants for run in variant.runs]
+    if ends and min(ends) < budget.amount:
+        note += f" The shortest run ends at {min(ends):,} queried {budget.unit}, and the longest at {max(ends):,}."
     if "Gain over Random" in shown:
         note += " The gain in mAP is paired by seed, with its 95% interval."
     title = f"AP at {budget}" if group.variants else "AP with all labels"

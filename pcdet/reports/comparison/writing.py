@@ -1,6 +1,7 @@
 """Writing a report's files without ever replacing anybody else's."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,8 +24,8 @@ def save(files: Mapping[str, bytes], folder: Path) -> None:
     new = {(name, _digest(data)) for name, data in files.items()}
     try:
         old = set(Receipt.read(folder / _RECEIPT).digests if (folder / _RECEIPT).exists() else ())
-        names = {name for name, _ in old | new}
-        present = {(path.name, _digest_of(path)) for path in folder.glob("*") if path.name in names}
+        paths = (folder / name for name, _ in old | new if Path(name).name == name)
+        present = {(path.name, _digest_of(path)) for path in paths if os.path.lexists(path)}
         if foreign := sorted(name for name, _ in present - old - new if name in files):
             raise UserError(
                 f"{folder / foreign[0]} was not written by `pcdet report`, or has been changed since, and is never "
@@ -44,7 +45,7 @@ def save(files: Mapping[str, bytes], folder: Path) -> None:
 
 
 def _digest_of(path: Path) -> str:
-    return _digest(path.read_bytes()) if path.is_file() else ""
+    return _digest(path.read_bytes()) if path.is_file() else "not a file"
 
 
 def _digest(data: bytes) -> str:
