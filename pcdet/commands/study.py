@@ -35,6 +35,8 @@ def study(
     """
     if Place.here().size > 1:
         raise UserError("A study gives each GPU a run of its own. Start it without torchrun.")
+    if jobs is not None and jobs < 1:
+        raise UserError(f"jobs is {jobs}, but should be at least 1.")
     output, path = Path(output), find_config(source)
     files = read_files(path)
     plan = plan_study(files, map(parse_override, overrides), partial(resolve, path, files), strategies, seeds, output)
@@ -51,8 +53,8 @@ def study(
 def _report(output: Path, failures: Mapping[str, str]) -> Path | None:
     try:
         return pcdet.report([output], output)
-    except (UserError, ImportError) as error:
-        if not failures and isinstance(error, UserError):
+    except UserError as error:
+        if not failures:
             raise
         logger.warning("No report was written: %s", error)
         return None

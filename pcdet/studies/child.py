@@ -15,6 +15,6 @@ def _end_with_the_study() -> None:
 if __name__ == "__main__":
     # Ctrl-C reaches the study too, which then stops each run once.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_the_study, daemon=True).start()
     runpy.run_module("pcdet", run_name="__main__")

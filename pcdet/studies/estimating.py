@@ -1,20 +1,20 @@
 """The time that a study has left, from the rates that its runs have shown so far."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pcdet.active.rounds import Round
+from pcdet.active.rounds import Purchase, Round
 from pcdet.studies.jobs import Training
 from pcdet.studies.runs import Run
 
 _INFERENCE_SHARE = 1 / 3
-"""Of a training step's time for a frame. It stands in until an evaluation has been timed."""
+"""Of training's time for a frame. It stands in until an evaluation has been timed."""
 
 
 class Sizes(NamedTuple):
-    """The frames of a run's two splits."""
+    """The frames of the two splits."""
 
     train: int
     val: int
@@ -32,69 +32,72 @@ class _Work(NamedTuple):
 
 
 def seconds_left(
-    left: Sequence[Run], every: Sequence[Run], sizes: Callable[[Run], Sizes], live: Mapping[Run, Training], slots: int
+    left: Sequence[Run], every: Sequence[Run], sizes: Mapping[str, Sizes], live: Mapping[Run, Training], slots: int
 ) -> float | None:
-    """For the runs that are `left`, or None before any step has been timed. A box budget may end them sooner."""
-    rates = _Rates()
-    for run in every:
-        for index, work in enumerate(list(_rounds(run, sizes(run)))[: run.results() if run.has_rounds else 0]):
-            for stage, seconds in Round(run.folder, index).seconds():
-                rates.add(run, stage, seconds, getattr(work, stage))
-    for run, training in live.items():
-        rates.add(run, "train", training.seconds, training.steps)
+    """For the runs that are `left`, in order, or None before any step has been timed. `sizes` is by variant."""
+    rates = _measure(every, sizes, live)
     if rates.of(None, "train") is None:
         return None
-
-    times = []
-    for position, run in enumerate(left):
-        rounds = list(_rounds(run, sizes(run)))[run.results() :]
-        if not run.results() and any(run.shares_round_0_with(other) for other in (*left[:position], *_begun(every))):
-            rounds = rounds[1:]
-        if rounds and run in live:
+    first_rounds = {run.round_0 for run in every if run.results()}
+    ends = [0.0] * slots
+    for run in left:
+        done = run.results() or int(run.has_rounds and run.round_0 in first_rounds)
+        first_rounds.add(run.round_0)
+        rounds = list(_rounds(run, sizes[run.variant], rates.of(run.variant, "boxes") or 0))[done:]
+        if rounds and run.has_checkpoint(done):
+            rounds[0] = rounds[0]._replace(select=0, train=0)
+        elif rounds and run in live:
             rounds[0] = rounds[0]._replace(select=0, train=live[run].steps_left)
-        times.append(sum(rates.seconds(run, work) for work in rounds))
-    return _makespan(times, slots)
+        ends[ends.index(min(ends))] += sum(rates.seconds(run, work) for work in rounds)
+    return max(ends)
 
 
-def _begun(runs: Sequence[Run]) -> Iterator[Run]:
-    return (run for run in runs if run.results())
-
-
-def _rounds(run: Run, sizes: Sizes) -> Iterator[_Work]:
+def _rounds(run: Run, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Work]:
     active, batch_size = run.config.active, run.config.train.batch_size
     frames, pool = min(active.initial if run.has_rounds else sizes.train, sizes.train), 0
     for index in range(active.rounds + 1):
         yield _Work(pool, run.epochs(index) * math.ceil(frames / batch_size), sizes.val)
-        if not (pool := sizes.train - frames):
+        pool = sizes.train - frames
+        if not pool or index * active.per_round * boxes_per_frame >= (active.box_budget or math.inf):
             return
         frames += min(active.per_round, pool)
 
 
-def _makespan(times: Sequence[float], slots: int) -> float:
-    ends = [0.0] * slots
-    for seconds in times:
-        ends[ends.index(min(ends))] += seconds
-    return max(ends)
-
-
 class _Rates:
-    """Seconds for a unit of each stage's work: a variant's own where it has been timed, or else the study's."""
+    """Seconds for a unit of each stage's work, and boxes to a frame: a variant's own, or else the whole study's."""
 
     def __init__(self) -> None:
-        self._seconds: dict[tuple[str | None, str], float] = {}
-        self._units: Counter[tuple[str | None, str]] = Counter()
+        self._amounts: defaultdict[tuple[str | None, str], float] = defaultdict(float)
+        self._units: defaultdict[tuple[str | None, str], float] = defaultdict(float)
 
-    def add(self, run: Run, stage: str, seconds: float, units: int) -> None:
-        for key in ((run.variant, stage), (None, stage)) if units and seconds else ():
-            self._seconds[key] = self._seconds.get(key, 0) + seconds
+    def add(self, variant: str, kind: str, amount: float, units: float) -> None:
+        for key in ((variant, kind), (None, kind)) if amount and units else ():
+            self._amounts[key] += amount
             self._units[key] += units
 
-    def of(self, variant: str | None, stage: str) -> float | None:
-        return self._seconds[variant, stage] / units if (units := self._units[variant, stage]) else None
+    def own(self, variant: str | None, kind: str) -> float | None:
+        return self._amounts[variant, kind] / units if (units := self._units[variant, kind]) else None
+
+    def of(self, variant: str | None, kind: str) -> float | None:
+        return self.own(variant, kind) or self.own(None, kind)
 
     def seconds(self, run: Run, work: _Work) -> float:
-        step = self.of(run.variant, "train") or self.of(None, "train") or 0
-        guess = _INFERENCE_SHARE * step / run.config.train.batch_size
-        frame = self.of(run.variant, "evaluate") or self.of(None, "evaluate") or guess
+        step = self.of(run.variant, "train") or 0
+        frame = self.of(run.variant, "evaluate") or _INFERENCE_SHARE * step / run.config.train.batch_size
         # One strategy's time says little of another's, but nearly all of them run the detector over the pool.
-        return work.select * (self.of(run.variant, "select") or frame) + work.train * step + work.evaluate * frame
+        return work.select * (self.own(run.variant, "select") or frame) + work.train * step + work.evaluate * frame
+
+
+def _measure(runs: Sequence[Run], sizes: Mapping[str, Sizes], live: Mapping[Run, Training]) -> _Rates:
+    rates = _Rates()
+    for run in runs:
+        finished = [Round(run.folder, index) for index in range(run.results() if run.has_rounds else 0)]
+        for this, work in zip(finished, _rounds(run, sizes[run.variant]), strict=False):
+            for stage, units in work._asdict().items():
+                rates.add(run.variant, stage, getattr(this.seconds(), stage), units)
+        if finished:
+            purchase = Purchase.read(finished[-1].purchase)
+            rates.add(run.variant, "boxes", sum(purchase.boxes), purchase.frames)
+    for run, training in live.items():
+        rates.add(run.variant, "train", training.seconds, training.steps)
+    return rates

@@ -3,12 +3,11 @@
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from pcdet.active.rounds import Round
+from pcdet.active.locking import locked
+from pcdet.active.rounds import Round, has_trained
 from pcdet.active.run_folder import claim, is_run, read_config, require_resumable
 from pcdet.config.loading import FREE_SETTINGS, differences
 from pcdet.config.schema import Config, DataConfig
@@ -21,8 +20,9 @@ from pcdet.studies.runs import Run
 
 FORMAT_VERSION = 1
 
-_MANIFEST, _LOCK = "study.json", ".lock"
+_MANIFEST = "study.json"
 _ELSEWHERE = "Choose another --output"
+_LEFT_TO_EACH_RUN = (*FREE_SETTINGS, "seed", "active.rounds", "active.memory_cap_gib", "active.strategy")
 
 
 class _Manifest(Version):
@@ -38,17 +38,18 @@ class StudyFolder:
     def prepare(self, run: Run) -> Run | None:
         """Give a run its folder and its settings. Returns the run from which it got round 0, if there is one."""
         with claim(run.folder, run.command, run.config, self.open_data(run.config.data)):
-            if donor := self.donor(run):
+            if donor := self._donor(run):
                 first = Round(run.folder, 0).folder
+                for unfinished in run.folder.glob(f"*{first.name}*"):
+                    shutil.rmtree(unfinished)
                 with creating(first) as scratch:
                     shutil.copytree(Round(donor.folder, 0).folder, scratch, dirs_exist_ok=True)
-                    shutil.rmtree(first, ignore_errors=True)
         return donor
 
-    def donor(self, run: Run) -> Run | None:
+    def _donor(self, run: Run) -> Run | None:
         """A run that has finished the round 0 which this one lacks."""
-        twins = () if run.results() else filter(run.shares_round_0_with, self.runs)
-        return next((twin for twin in twins if _has_first_detector(twin)), None)
+        alike = () if run.results() else (other for other in self.runs if other.round_0 == run.round_0)
+        return next((other for other in alike if other.results() and other.has_checkpoint(0)), None)
 
 
 @contextmanager
@@ -58,17 +59,17 @@ def claim_study(output: Path, plan: Plan, open_data: Callable[[DataConfig], Data
     names = {path.name for path in output.iterdir() if not path.name.startswith(".")}
     if names and _MANIFEST not in names:
         raise UserError(f"{output} is not empty (it holds '{min(names)}'), and is not a pcdet study. {_ELSEWHERE}.")
-    try:
-        lock = FileLock(output / _LOCK, blocking=False).acquire()
-    except Timeout:
-        raise UserError(f"{output} is in use by another pcdet process. {_ELSEWHERE}, or wait for it.") from None
-    with lock:
+    with locked(output):
         stored = list(_stored_runs(output))
-        _keep_common_settings(output, plan, is_bound=any(run.has_rounds for run in stored))
+        _keep_common_settings(output, plan, is_bound=any(has_trained(Round(run.folder, 0).folder) for run in stored))
         for run in stored:
             _require_comparable(run, plan, open_data)
-        planned = {run.name for run in plan.runs}
-        yield StudyFolder([*plan.runs, *(run for run in stored if run.name not in planned)], open_data)
+        planned = {run.name: run for run in plan.runs}
+        folder = StudyFolder([*plan.runs, *(run for run in stored if run.name not in planned)], open_data)
+        for run in stored:
+            if run.config.data != (now := planned.get(run.name, run)).config.data:
+                folder.prepare(now)  # Even a finished run must know where its data has moved, for the report.
+        yield folder
 
 
 def _stored_runs(output: Path) -> Iterator[Run]:
@@ -85,8 +86,7 @@ def _keep_common_settings(output: Path, plan: Plan, is_bound: bool) -> None:
     if not is_bound:
         _Manifest(format_version=FORMAT_VERSION, common=plan.common).write(path)
     elif any(run.has_rounds for run in plan.runs):
-        free = (*FREE_SETTINGS, "seed", "active.rounds", "active.strategy")
-        changes = [line for line in differences(_Manifest.read(path).common, plan.common) if not line.startswith(free)]
+        changes = _changes(_Manifest.read(path).common, plan.common)
         if listed := "".join(f"\n  {line}" for line in changes):
             raise UserError(
                 f"{output} holds a study with other settings:{listed}\n"
@@ -96,11 +96,20 @@ def _keep_common_settings(output: Path, plan: Plan, is_bound: bool) -> None:
 
 def _require_comparable(stored: Run, plan: Plan, open_data: Callable[[DataConfig], Dataset]) -> None:
     """A variant means the same for every seed, and the same data settings mean the same frames."""
-    if namesake := next((run for run in plan.runs if run.variant == stored.variant), None):
-        stored = replace(stored, config=namesake.config.model_copy(update={"seed": stored.config.seed}))
-    if any(run.config.data == stored.config.data for run in plan.runs):
-        require_resumable(stored.folder, stored.command, stored.config, open_data(stored.config.data))
+    variants = {run.variant: run.config for run in plan.runs}
+    if stored.variant in variants:
+        config = variants[stored.variant].model_copy(update={"seed": stored.config.seed})
+    elif alike := [one.data for one in variants.values() if not _changes(stored.config, one, within="data.")]:
+        config = stored.config.model_copy(update={"data": alike[0]})
+    else:
+        return
+    try:
+        require_resumable(stored.folder, stored.command, config, open_data(config.data))
+    except UserError as error:
+        raise UserError(f"{error}\nOr move {stored.folder.parent} out of the study, to run it afresh.") from None
 
 
-def _has_first_detector(run: Run) -> bool:
-    return run.results() > 0 and (Round(run.folder, 0).folder / "checkpoint.pth").exists()
+def _changes(old: Config, new: Config, within: str = "") -> list[str]:
+    return [
+        line for line in differences(old, new) if line.startswith(within) and not line.startswith(_LEFT_TO_EACH_RUN)
+    ]

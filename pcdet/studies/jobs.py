@@ -15,6 +15,8 @@ from pcdet.studies.slots import Slot
 
 _TAIL_BYTES = 8000
 _SECONDS_TO_STOP = 10
+_MESSAGE = re.compile(r"^pcdet: (?:error: )?(.*)", re.MULTILINE | re.DOTALL)
+_EXCEPTION = re.compile(r'^  File ".*\n(?: .*\n)*(\S.*)', re.MULTILINE)
 _TRAINING_BAR = re.compile(r"Training: .*\| (\d+)/(\d+) \[([\d:]+)<[^\r\n]*\Z")
 
 
@@ -56,10 +58,11 @@ class Job:
 
     def close(self) -> None:
         """Wait for the end, and force it if it is slow to come."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SECONDS_TO_STOP)
-        self._process.kill()
-        self._process.communicate()
+        with self._process:
+            try:
+                self._process.wait(_SECONDS_TO_STOP)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
 
     def failure(self) -> str | None:
         """Why the ended process failed, if it did."""
@@ -68,11 +71,11 @@ class Job:
         if status < 0:
             hint = " The system does this when memory runs out: try fewer --jobs." if -status == signal.SIGKILL else ""
             return f"ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
-        tail = self._tail()
-        if message := re.search(r"^pcdet: (?:error: )?(.*)", tail.replace("\r", "\n"), re.MULTILINE | re.DOTALL):
-            return message[1].strip()
-        if exception := re.search(r"^\S.*", tail.rpartition('\n  File "')[2].partition("\n")[2], re.MULTILINE):
-            return f"crashed with {exception[0].strip()}" if '\n  File "' in tail else f"exited with status {status}."
+        tail = self._tail().replace("\r", "\n")
+        if messages := _MESSAGE.findall(tail):
+            return messages[-1].strip()
+        if exceptions := _EXCEPTION.findall(tail):
+            return f"crashed with {exceptions[-1]}"
         return f"exited with status {status}."
 
     def training(self) -> Training | None:
@@ -83,6 +86,7 @@ class Job:
         return Training(int(bar[1]), int(bar[2]) - int(bar[1]), seconds)
 
     def _tail(self) -> str:
-        with self.run.log.open("rb") as log:
+        with suppress(FileNotFoundError), self.run.log.open("rb") as log:
             log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
             return log.read().decode(errors="replace")
+        return ""  # Someone has given the run up, and deleted it.

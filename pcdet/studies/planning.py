@@ -26,6 +26,7 @@ Resolve = Callable[[Sequence[Override]], Config]
 """The study's config under some overrides, with every name in it looked up."""
 
 _NAME, _BASELINE = (*STRATEGY, "name"), "random"
+_COMMON_KEYS = (("seed",), ("device",), ("data", "root"), (STUDY,))
 _FOLDER_NAME = re.compile(r"\w[\w.+=-]{0,79}")
 
 
@@ -122,13 +123,18 @@ class _Variants:
         if name in STRATEGIES.names() and name != strategy:
             place = blame(self.layers, (STUDY, "variants", name))
             raise UserError(f"{place}: the variant '{name}' has one strategy's name but runs '{strategy}'. Rename it.")
+        if strategy in STRATEGIES.names() and STRATEGIES[strategy].__module__ == "__main__":
+            raise UserError(
+                f"Each run is a process of its own, which cannot see the strategy '{strategy}' in the calling script. "
+                "Move it to a file, and name that under plugins."
+            )
         takes = _options_of(strategy)
         shared = [one for one in self._shared_options() if _option(one) in takes]
         given = [one for one in self.given_options if _option(one) in takes]
         try:
             return self.resolve([*shared, *own, *self.given, *given])
         except UserError as error:
-            raise UserError(f"{error}\nThat is in the runs of '{name}'.") from None
+            raise UserError(f"{error} (That is in the runs of '{name}'.)") from None
 
     def _changes(self, name: str, origin: str) -> list[Override]:
         if name == ALL_LABELS:
@@ -138,8 +144,8 @@ class _Variants:
             written = as_overrides(self.section.variants.get(name, {}), (STUDY, "variants", name), self.layers)
             changes = [*([Override(_NAME, name, origin)] if name in STRATEGIES.names() else []), *written]
         for change in changes:
-            if folded_key(change.key)[0] in ("seed", "device", STUDY):
-                raise UserError(f"{change.origin}: '{change.key[0]}' belongs to the whole study. Set it at the top.")
+            if any(folded_key(change.key[: len(key)]) == key for key in _COMMON_KEYS):
+                raise UserError(f"{change.origin}: '{dotted(change.key)}' belongs to the whole study. Move it out.")
         return changes
 
     def _shared_options(self) -> list[Override]:

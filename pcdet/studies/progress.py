@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from pcdet.active.rounds import Outcome, Purchase, Round
 from pcdet.reports.tables import duration
@@ -17,7 +17,7 @@ _FIRST_ESTIMATE_SECONDS, _ESTIMATE_SECONDS = 5, 300
 
 
 class Progress:
-    def __init__(self, runs: Sequence[Run], sizes: Callable[[Run], Sizes], slots: int) -> None:
+    def __init__(self, runs: Sequence[Run], sizes: Mapping[str, Sizes], slots: int) -> None:
         self._runs, self._sizes, self._slots = runs, sizes, slots
         self._ended = sum(run.is_finished() for run in runs)
         self._shown: dict[Run, int] = {}
@@ -43,9 +43,11 @@ class Progress:
         live = {job.run: training for job in jobs if (training := job.training())}
         seconds = seconds_left([*(job.run for job in jobs), *waiting], self._runs, self._sizes, live, self._slots)
         self._next_estimate = time.monotonic() + (_FIRST_ESTIMATE_SECONDS if seconds is None else _ESTIMATE_SECONDS)
-        estimate = f"The study has about {duration(seconds)} left." if seconds else ""
-        for line in filter(None, [f"{line} {estimate}".strip() for line in lines] or [estimate]):
+        estimate = [f"The study has about {duration(seconds)} left."] if seconds else []
+        for line in lines[:-1]:
             logger.info("%s", line)
+        if last := " ".join(lines[-1:] + estimate):
+            logger.info("%s", last)
 
     def _new_rounds(self, run: Run) -> list[str]:
         shown, self._shown[run] = self._shown[run], run.results()

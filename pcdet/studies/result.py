@@ -33,6 +33,8 @@ class StudyResult:
     def _reached(self, run: Run) -> str:
         if run.name in self.failures:
             return "failed"
+        if not run.results():
+            return "deleted"
         return describe_round(run, run.results() - 1) if run.has_rounds else "finished"
 
 
@@ -42,5 +44,6 @@ def _planned(run: Run) -> str:
     if run.has_rounds:
         options = (format_yaml({name: value}).strip() for name, value in active.strategy.options.items())
         frames = f"{active.initial} + {active.rounds} × {active.per_round} frames"
+        frames += f" up to {active.box_budget} boxes" if active.box_budget else ""
         work = ", ".join([config.model.name, frames, f"{config.train.epochs} epochs", active.strategy.name, *options])
     return work + (" (finished)" if run.is_finished() else " (begun)" if run.folder.exists() else "")

@@ -39,5 +39,5 @@ def running(plan: Plan, output: Path, jobs: int | None) -> Iterator[Mapping[str,
             "%d of %d run(s) to do, %d at a time. Each has a log beside its folder in %s.",
             *(len(left), len(plan.runs), len(slots), output),
         )
-        progress = Progress(plan.runs, lambda run: sizes[run.variant], len(slots))
+        progress = Progress(plan.runs, sizes, len(slots))
         yield Scheduler(left, slots, folder, progress).run()

@@ -1,9 +1,11 @@
 """One run of a study, and what its folder shows of it."""
 
 import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pcdet.active.rounds import Round
 from pcdet.active.run_folder import Command
@@ -11,7 +13,13 @@ from pcdet.config.schema import Config
 from pcdet.records import Record
 from pcdet.studies.section import ALL_LABELS
 
-_NOT_IN_ROUND_0 = {"device": True, "workers": True, "plugins": True, "active": True, "train": {"epochs"}}
+_NOT_IN_ROUND_0: dict[str, Any] = {
+    "device": True,
+    "workers": True,
+    "plugins": True,
+    "active": True,
+    "train": {"epochs"},
+}
 
 
 class _Finish(Record):
@@ -51,14 +59,22 @@ class Run:
         first = self.config.active.initial_epochs if self.has_rounds and round_index == 0 else None
         return first or self.config.train.epochs
 
-    def shares_round_0_with(self, other: "Run") -> bool:
-        return self.has_rounds and other.has_rounds and self._round_0 == other._round_0
+    @cached_property
+    def round_0(self) -> Hashable:
+        """Equal for runs whose initial set, first detector and its scores are the same."""
+        if not self.has_rounds:
+            return self.name
+        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), self.config.active.initial, self.epochs(0)
 
     def results(self) -> int:
         """How many detectors it has trained and scored."""
         if not self.has_rounds:
             return int((self.folder / "metrics.json").exists())
         return next(index for index in itertools.count() if not Round(self.folder, index).outcome.exists())
+
+    def has_checkpoint(self, round_index: int) -> bool:
+        folder = Round(self.folder, round_index).folder if self.has_rounds else self.folder
+        return (folder / "checkpoint.pth").exists()
 
     def is_finished(self) -> bool:
         return self._finish.exists() and _Finish.read(self._finish) == self._state()
@@ -72,8 +88,3 @@ class Run:
     @property
     def _finish(self) -> Path:
         return self.folder / ".finished.json"
-
-    @cached_property
-    def _round_0(self) -> object:
-        """All that the initial set, the first detector and its scores depend on."""
-        return self.config.model_dump(exclude=_NOT_IN_ROUND_0), self.config.active.initial, self.epochs(0)  # type: ignore[arg-type]

@@ -40,7 +40,8 @@ class Scheduler:
 
     def _can_start(self, run: Run) -> bool:
         """Not while another run is making the round 0 that it lacks."""
-        return not any(run.shares_round_0_with(job.run) and not job.run.results() + run.results() for job in self._jobs)
+        making = (job.run.round_0 for job in self._jobs if not job.run.results())
+        return run.round_0 not in making or run.results() > 0
 
     def _start(self, run: Run) -> None:
         self._waiting.remove(run)
