@@ -6,13 +6,13 @@ data:
   train_frames: 1020
   val_frames: 500
 train:
-  epochs: 24
+  epochs: 64
+  max_steps: 640  # The same in every round, so that a curve shows what the labels add.
 active:
   initial: 20
-  initial_epochs: 40
   per_round: 15
   rounds: 3
 study:
   strategies: [random, entropy, coreset, badge, crb, stone]
   seeds: [0, 1, 2]
-  all_labels: {train.epochs: 5}
+  all_labels: {train.epochs: 5, train.max_steps: null}

@@ -71,9 +71,7 @@ class Loop:
         return True
 
     def _train(self, this: Round, labelled: Labelled) -> None:
-        config = self.config
-        if this.index == 0 and (epochs := config.active.initial_epochs):
-            config = config.model_copy(update={"train": config.train.model_copy(update={"epochs": epochs})})
+        config = self.config.for_training(len(labelled), is_initial=this.index == 0)
         logger.info("Round %d: training on %d frames for %d epochs.", this.index, len(labelled), config.train.epochs)
         with this.timing("train"):
             train_detector(config, self.dataset.scans, labelled, this.folder, self.runtime, this.index)

@@ -1,5 +1,6 @@
 """An experiment's settings."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -127,6 +128,8 @@ class AugmentConfig(Section):
 class TrainConfig(Section):
     epochs: PositiveInt = 80
     """In the loop, per round."""
+    max_steps: PositiveInt | None = None
+    """Run only as many whole epochs as fit in this, and at least one. Rounds then differ in labels, not in steps."""
     batch_size: PositiveInt = 6
     """Frames per step."""
     learning_rate: PositiveFloat = 0.003
@@ -199,6 +202,13 @@ class Config(Section):
     model: ModelConfig
     train: TrainConfig = TrainConfig()
     active: ActiveConfig = ActiveConfig()
+
+    def for_training(self, frames: int, is_initial: bool = False) -> "Config":
+        """With `train.epochs` as it will be for so many frames."""
+        train, epochs = self.train, (is_initial and self.active.initial_epochs) or self.train.epochs
+        if train.max_steps:
+            epochs = min(epochs, max(1, train.max_steps // math.ceil(max(frames, 1) / train.batch_size)))
+        return self.model_copy(update={"train": train.model_copy(update={"epochs": epochs})})
 
     def with_imports(self, folder: Path | None) -> "Config":
         return self.model_copy(update={"data": self.data.model_copy(update={"imports": folder})})

@@ -56,7 +56,7 @@ def _rounds(run: Run, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Wor
     active, batch_size = run.config.active, run.config.train.batch_size
     frames, pool = min(active.initial if run.has_rounds else sizes.train, sizes.train), 0
     for index in range(active.rounds + 1):
-        yield _Work(pool, run.epochs(index) * math.ceil(frames / batch_size), sizes.val)
+        yield _Work(pool, run.epochs(index, frames) * math.ceil(frames / batch_size), sizes.val)
         pool = sizes.train - frames
         if not pool or index * active.per_round * boxes_per_frame >= (active.box_budget or math.inf):
             return

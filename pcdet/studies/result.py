@@ -40,10 +40,11 @@ class StudyResult:
 
 def _planned(run: Run) -> str:
     config, active = run.config, run.config.active
-    work = f"{config.model.name}, all labels, {config.train.epochs} epochs"
+    length = f"{config.train.epochs} epochs" + (f" or {steps} steps" if (steps := config.train.max_steps) else "")
+    work = f"{config.model.name}, all labels, {length}"
     if run.has_rounds:
         options = (format_yaml({name: value}).strip() for name, value in active.strategy.options.items())
         frames = f"{active.initial} + {active.rounds} × {active.per_round} frames"
         frames += f" up to {active.box_budget} boxes" if active.box_budget else ""
-        work = ", ".join([config.model.name, frames, f"{config.train.epochs} epochs", active.strategy.name, *options])
+        work = ", ".join([config.model.name, frames, length, active.strategy.name, *options])
     return work + (" (finished)" if run.is_finished() else " (begun)" if run.folder.exists() else "")

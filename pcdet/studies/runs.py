@@ -55,16 +55,16 @@ class Run:
     def command(self) -> Command:
         return "train-active" if self.has_rounds else "train"
 
-    def epochs(self, round_index: int) -> int:
-        first = self.config.active.initial_epochs if self.has_rounds and round_index == 0 else None
-        return first or self.config.train.epochs
+    def epochs(self, round_index: int, frames: int) -> int:
+        return self.config.for_training(frames, is_initial=self.has_rounds and round_index == 0).train.epochs
 
     @cached_property
     def round_0(self) -> Hashable:
         """Equal for runs whose initial set, first detector and its scores are the same."""
         if not self.has_rounds:
             return self.name
-        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), self.config.active.initial, self.epochs(0)
+        initial = self.config.active.initial
+        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), initial, self.epochs(0, initial)
 
     def results(self) -> int:
         """How many detectors it has trained and scored."""
