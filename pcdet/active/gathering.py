@@ -96,7 +96,7 @@ def read_run(folder: Path) -> Run:
         splits=splits,
         simulation=simulation,
         validation=Fingerprint.read(validation) if (validation := trainings[0] / VALIDATION).exists() else None,
-        versions=tuple(dict.fromkeys(versions for training in trainings for versions in read_versions(training))),
+        versions=tuple(dict.fromkeys(used for one in trainings for used in read_versions(one) or [None])),
         waiting=waiting,
     )
 

@@ -12,7 +12,9 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from pcdet.reports.figures import Look, Sheet, label
 
 _STEPS = (1, 2, 5, 10)
-_MAX_BANDS = 6
+_CROWD = 8
+"""From this many lines on, the panels are taller."""
+_MAX_BANDS = 4
 """More would hide each other, and give way to bars."""
 
 
@@ -46,7 +48,7 @@ def plot_curves(grid: Sequence[Sequence[Panel]], row_height: float, simulated: b
     """The panels of a row share their y axis. Those of a column share their x axis."""
     legend = [(line.name, line.look) for line in grid[0][0].lines]
     top = 0.2 if grid[0][0].title else 0.08
-    row_height *= 1 if len(legend) <= _MAX_BANDS + 1 else 1.25
+    row_height *= 1 if len(legend) < _CROWD else 1.25
     sheet = Sheet(top + len(grid) * (row_height + 0.12) + 0.28, legend, simulated)
     rows = sheet.panels(len(grid), len(grid[0]), left=0.5, top=top, gaps=(0.12, 0.2))
     for row, panels in zip(rows, grid, strict=True):

@@ -73,8 +73,8 @@ def as_latex(table: Table) -> str:
         start += width
     lines = [
         r"\begin{table*}[tp]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{_latex(f'{table.title}. {table.note}'.strip())}}}",
+        r"\centering\footnotesize" + r"\setlength{\tabcolsep}{3pt}" * bool(table.groups),
+        rf"\caption{{{_latex(f'{table.title}. {table.note}'.strip())}}}\smallskip",
         rf"\begin{{tabular}}{{l{('l' if table.prose else 'r') * (len(table.header) - 1)}}}",
         r"\toprule",
         *([" & ".join(cells) + r" \\", " ".join(rules)] if cells else []),

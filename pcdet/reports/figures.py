@@ -139,5 +139,5 @@ def as_pdf(figure: Figure) -> bytes:
 
 def as_png(figure: Figure) -> bytes:
     data = io.BytesIO()
-    figure.savefig(data, format="png", dpi=200)
+    figure.savefig(data, format="png", dpi=150)
     return data.getvalue()

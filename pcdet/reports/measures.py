@@ -79,6 +79,8 @@ class Metric:
     """The suffix of the level that mAP averages."""
     spell: Callable[[str], str] = str
     """From a class's name in the config to that in metrics.json."""
+    aspect: str = "difficulty"
+    """What its levels differ in."""
 
     @property
     def plotted(self) -> list[Level]:
@@ -121,7 +123,7 @@ def metric_of(metrics: Mapping[str, float], classes: Iterable[str]) -> Metric:
     # "all" comes first, then the bands by their near ends.
     spans = sorted({key.rpartition("/")[2] for key in metrics}, key=lambda span: (_near_end(span), span))
     levels = (Level(title, span, f"_{kind}/{span}") for kind, title in _KINDS.items() for span in spans)
-    plain = Metric("plain 3D AP at all distances", tuple(levels), "_3d/all")
+    plain = Metric("plain 3D AP at all distances", tuple(levels), "_3d/all", aspect="distance")
     known = (metric for metric in (KITTI, WAYMO, plain) if metric.figures(metrics, classes, metric.headline))
     return next(known, Metric("the data set's own AP"))
 

@@ -56,11 +56,12 @@ def test_the_command_needs_no_torch_and_leaves_the_runs_alone(real, tiny_root, t
 
 def test_the_versions_are_those_that_trained(real, groups, tmp_path):
     copy = shutil.copytree(real, tmp_path / "runs")
-    for path in copy.glob("one/*/versions.json"):
-        path.write_text(path.read_text().replace(np.__version__, "0.9"))
-    (old, _), (new, who) = versions_table(groups()[0]).rows
+    (copy / "one/round_0/versions.json").unlink()
+    path = copy / "one/round_1/versions.json"
+    path.write_text(path.read_text().replace(np.__version__, "0.9"))
+    unknown, (old, _), (new, who) = versions_table(groups()[0]).rows
     assert "numpy 0.9" in old and re.match(rf"pcdet .*torch .*numpy {np.__version__}.* on cpu in fp32", new)
-    assert who == "all_labels"
+    assert (unknown, who) == (["Not recorded", "random"], "all_labels")
 
 
 def test_only_the_labels_that_were_paid_for_are_opened(real, groups, monkeypatch):

@@ -21,7 +21,7 @@ from pcdet.reports.tables import NOTHING, Table
 from pcdet.structures.boxes import OTHER_CLASS, Boxes
 
 THUMBNAILS = 6
-_PIXELS, _GAP, _CAPTION = 160, 8, 26
+_PIXELS, _GAP, _CAPTION = 160, 8, 32
 _ROW = 0.19
 """Inches for each variant."""
 
@@ -133,7 +133,7 @@ def plot_thumbnails(group: Group, samples: Mapping[Variant, Sample]) -> Figure:
             edges = [nth_look(index).colour for index in frame.boxes.classes]
             look: dict[str, Any] = {"edgecolors": edges, "facecolors": to_rgba_array(edges, 0.4), "linewidths": 0.6}
             axes.add_collection(PolyCollection(list(frame.outlines + np.array((x, y))), **look))
-            axes.text(x, y + _PIXELS + 4, label(caption, 24), va="top", size=6, color=QUIET)
+            axes.text(x, y + _PIXELS + 4, label(caption, 19), va="top", size=6, color=QUIET)
     corners = (0, mosaic.shape[1], len(mosaic), 0)
     axes.imshow(mosaic, cmap="gray", vmin=0, vmax=255, interpolation="none", extent=corners)
     axes.set(xlim=corners[:2], ylim=corners[2:])

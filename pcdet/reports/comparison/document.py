@@ -79,7 +79,7 @@ class Chapter:
 
     def _classes(self) -> Iterator[Block]:
         for cost in BOXES, FRAMES:
-            caption = f"AP by class and difficulty, against {cost.label.lower()}. {_POINTS}"
+            caption = f"AP by class and {self.group.metric.aspect}, against {cost.label.lower()}. {_POINTS}"
             yield self._picture(f"ap_by_{cost.unit}", plot_classes(self.group, cost), caption)
         if len(self.group.scored_classes) > MAX_CLASSES or len(self.group.metric.plotted) > MAX_LEVELS:
             yield Note(f"The figures have room for {MAX_CLASSES} classes and {MAX_LEVELS} ranges. The table has all.")

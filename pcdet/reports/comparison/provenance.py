@@ -42,8 +42,8 @@ def time_table(group: Group) -> Table:
 def versions_table(group: Group) -> Table:
     users: dict[str, list[Run]] = {}
     for run in group.runs:
-        for versions in run.versions or ["Not recorded"]:
-            users.setdefault(str(versions), []).append(run)
+        for versions in run.versions:
+            users.setdefault(str(versions or "Not recorded"), []).append(run)
     rows = [[versions, _who(group, runs)] for versions, runs in users.items()]
     return Table("Versions", ["Trained with", "Runs"], rows, prose=True)
 

@@ -44,7 +44,8 @@ class Run:
     """How the data folder says it was simulated: empty if it was not, and None if it is gone."""
     validation: Fingerprint | None
     """Of the validation frames' labels and scans, where the run kept one."""
-    versions: tuple[Versions, ...]
+    versions: tuple[Versions | None, ...]
+    """None stands for a training that kept no record."""
     waiting: bool
     """For people to label its next round."""
 
@@ -156,10 +157,6 @@ class Group:
     @property
     def description(self) -> str:
         summary, seeds = self.runs[0].summary, sorted({run.seed for run in self.runs})
-        pool = (
-            f"The training split has {summary.train_frames:,} frames"
-            if summary.train_frames
-            else "People label the pool"
-        )
-        runs = f"{len(self.runs)} run(s), with seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-        return f"{runs}. {pool}, and the validation split has {summary.val_frames:,} frames."
+        pool = f"{summary.train_frames:,}" if summary.train_frames else "an open pool, labelled by people"
+        runs = f"Runs: {len(self.runs)}. Seeds: {', '.join(map(str, seeds))}."
+        return f"{runs} Training frames: {pool}. Validation frames: {summary.val_frames:,}."

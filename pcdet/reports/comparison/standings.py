@@ -69,7 +69,7 @@ def main_table(group: Group, budget: Budget, protocol: Protocol | None) -> Table
         "Published": [_published_map(member, group, budget, protocol) for member in group.members],
     }
     shown = {name: cells for name, cells in optional.items() if set(cells[: len(group.variants) or None]) != {NOTHING}}
-    measures = [*map(class_ap, group.scored_classes), mean_ap]
+    measures = [mean_ap, *map(class_ap, group.scored_classes)]
     rows = [
         [member.name, _seeds(member, budget), *(estimate(member, one, budget).with_spread() for one in measures), *rest]
         for member, *rest in zip(group.members, *shown.values(), strict=True)
@@ -81,13 +81,13 @@ def main_table(group: Group, budget: Budget, protocol: Protocol | None) -> Table
     if "Gain over Random" in shown:
         note += " The gain in mAP is paired by seed, with its 95% interval."
     title = f"AP at {budget}" if group.variants else "AP with all labels"
-    return Table(title, ["Strategy", "Seeds", *group.scored_classes, "mAP", *shown], rows, note)
+    return Table(title, ["Strategy", "Seeds", "mAP", *group.scored_classes, *shown], rows, note)
 
 
 def level_table(group: Group, budget: Budget) -> Table:
     shown = columns(group)
     rows = [[member.name, *_means(member, shown, budget)] for member in group.members]
-    title = "AP by class and difficulty" + f" at {budget}" * bool(group.variants)
+    title = f"AP by class and {group.metric.aspect}" + f" at {budget}" * bool(group.variants)
     return _wide(title, shown, rows, f"Means over seeds.{_method(group)}")
 
 
