@@ -80,7 +80,15 @@ def test_a_signal_that_reaches_the_workers_too_loses_only_the_current_epoch(pcde
 
 
 def test_a_disk_that_fills_at_each_kind_of_write_loses_nothing(pcdet, loop, unbroken, tmp_path):
-    first = ["run.json", "config.yaml", "selection.csv", "purchase.json", "training_data", "validation_data"]
+    first = [
+        "run.json",
+        "config.yaml",
+        "selection.csv",
+        "purchase.json",
+        "training_data",
+        "validation_data",
+        "versions",
+    ]
     training = ["round_0 tfevents", "last_epoch", "checkpoint.pth", "seconds.json", "metrics.json", "outcome.json"]
     later = ["rounds.csv", "report.html", "run/tensorboard tfevents", "stages.csv", "round_2 last_epoch"]
     run = tmp_path / "run"

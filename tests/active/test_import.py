@@ -8,6 +8,7 @@ import pytest
 import pcdet
 from pcdet import import_labels, train_active
 from pcdet.active.ledger import Ledger
+from pcdet.active.locking import locked
 from pcdet.active.requests import read_prelabels
 from pcdet.active.returns import Verdict, with_known_ids
 from pcdet.active.run_folder import claim
@@ -160,6 +161,11 @@ def test_a_new_run_takes_over_anothers_imports(run, waiting, asked, exported, tm
     other = shutil.copytree(waiting, tmp_path / "other")
     assert import_labels(other, run).pending == (asked[3],)
     assert Ledger.read(other).current() == Ledger.read(run).current()
+
+
+def test_labels_may_be_imported_while_the_run_trains(run, asked, exported):
+    with locked(run):
+        assert import_labels(run, exported(asked)).pending == ()
 
 
 def test_two_imports_at_once_never_share_a_folder(run, asked, exported):

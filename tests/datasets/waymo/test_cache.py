@@ -2,6 +2,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,6 +141,21 @@ def test_scans_need_none_of_the_cached_labels(open_waymo, waymo_root, waymo_cach
     np.testing.assert_array_equal(all_points(dataset), whole)
     with pytest.raises(UserError, match=r"labels\.npy is damaged"):
         dataset.labels("a_000")
+
+
+@pytest.mark.parametrize("name", ["index.json", "points.bin", "labels.npy"])
+def test_a_full_disk_leaves_a_cache_that_can_be_finished(open_waymo, waymo_root, tmp_path, monkeypatch, name):
+    def open_on_a_full_disk(path, mode="r", *args, **options):
+        is_full = name in path.name and mode[0] in "wa"
+        return original(Path("/dev/full") if is_full else path, mode, *args, **options)
+
+    original = Path.open
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"cache in .*: [A-Z0-9].* Make room"):
+        patch.setattr(Path, "open", open_on_a_full_disk)
+        open_waymo(waymo_root).ids("train")
+    finished, fresh = open_waymo(waymo_root), open_waymo(waymo_root, f"data.waymo.cache={tmp_path / 'new'}")
+    np.testing.assert_array_equal(all_points(finished), all_points(fresh))
+    np.testing.assert_array_equal(finished.objects("b_001"), fresh.objects("b_001"))
 
 
 def test_a_cache_that_cannot_be_written_names_its_key(open_waymo, waymo_root, tmp_path):
