@@ -77,7 +77,7 @@ def _draw(axes: Axes, lines: Sequence[Line]) -> None:
             if spreads[0] > 0:
                 axes.axhspan(values[0] - spreads[0], values[0] + spreads[0], color=colour, alpha=0.07, linewidth=0)
             continue
-        if banded:
+        if banded and np.isfinite(spreads).sum() > 1:
             axes.fill_between(costs, values - spreads, values + spreads, color=colour, alpha=0.12, linewidth=0)
         else:
             axes.vlines(costs, values - spreads, values + spreads, colors=colour, alpha=0.5, linewidth=0.6)

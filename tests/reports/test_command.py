@@ -114,6 +114,13 @@ def test_waymo_is_plotted_by_level_with_the_spread_over_seeds(base, groups, tmp_
     assert harder.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(25 + 50**0.5)
 
 
+def test_a_lone_round_with_several_seeds_shows_its_spread(write, groups):
+    write("random", 0, [(0, 10), (100, 20)], data__classes=["Car"])
+    write("random", 1, [(0, 12)], data__classes=["Car"])
+    (bars,) = plot_classes(groups()[0], BOXES).axes[1].collections
+    np.testing.assert_allclose(bars.get_segments()[0], [(0, 11 - 2**0.5), (0, 11 + 2**0.5)])
+
+
 def test_runs_with_nothing_scored_still_get_a_report(base, groups, tmp_path):
     run = write_run(tmp_path / "runs/one", base, [(0, 0)], metrics=lambda _: {})
     (run / "round_0/outcome.json").write_text('{"mean_ap": null, "class_ap": {}, "notes": [], "validation_digest": ""}')
