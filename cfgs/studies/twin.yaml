@@ -13,6 +13,6 @@ active:
   per_round: 15
   rounds: 3
 study:
-  strategies: [random, entropy, coreset, badge, crb, stone]
+  strategies: [random, entropy, coreset, badge, crb, stone, thrift]
   seeds: [0, 1, 2]
   all_labels: {train.epochs: 5, train.max_steps: null}

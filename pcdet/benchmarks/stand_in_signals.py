@@ -40,7 +40,7 @@ class StandInView(View):
         sizes = torch.tensor(_CLASS_SIZES)[classes] * (0.1 * self._normal(3)).exp()
         boxes = torch.cat([20 * self._normal(3), sizes, self._normal(1)], -1)
         logits = self._normal(len(_CLASS_SHARES)) / 2 + 4 * torch.eye(len(_CLASS_SHARES))[classes] - 3
-        self.frames = Frames(tuple(ids), torch.empty(0, 4), torch.empty(0, dtype=torch.int64))
+        self.frames = Frames.pack(ids, list(boxes[..., :4].numpy()))
         self.candidates = Candidates(boxes, logits, classes, torch.ones(shape, dtype=torch.bool), self._rows(*shape))
 
     @cached_property

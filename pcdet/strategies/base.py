@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 BUILT_IN = (
     *("random", "entropy", "llal", "coreset", "badge", "mc_mi", "mc_reg", "ltc", "consensus"),
-    *("crb", "stone", "bait", "kecor", "ddfh"),
+    *("crb", "stone", "bait", "kecor", "ddfh", "thrift"),
 )
 STRATEGIES: Registry[Strategy] = Registry("strategy", __package__, BUILT_IN)
 

@@ -1,0 +1,76 @@
+"""Buys the frames whose objects are the newest and the scarcest for their cost."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcdet.selection.ranking import Chosen
+
+
+class Sightings(NamedTuple):
+    """Where objects may be, in the same number of slots for each frame.
+
+    A sighting's *look* is its place and its frame's scene. Two looks of one object lie well within 1 of each other.
+    """
+
+    chances: np.ndarray
+    """(frames, slots, classes): that each is an object of each class. Zero in an unused slot."""
+    covers: np.ndarray
+    """(frames, slots) bool: once it is bought, those that look like it are worth less."""
+    places: np.ndarray
+    """(frames, slots, 2)."""
+    scenes: np.ndarray
+    """(frames, width)."""
+
+
+class _Novelty:
+    """Each sighting's distance from the nearest covered look, updated only when it is asked for."""
+
+    def __init__(self, pool: Sightings, bought: Sightings) -> None:
+        self._pool = pool
+        self._scenes, self._places = bought.scenes, bought.places[bought.covers]
+        self._scene_of_place = bought.covers.nonzero()[0]
+        self._squares, self._compared = np.ones(pool.covers.shape, np.float32), np.zeros(len(pool.scenes), int)
+
+    def cover(self, frame: int) -> None:
+        places = self._pool.places[frame, self._pool.covers[frame]]
+        self._scene_of_place = np.r_[self._scene_of_place, np.full(len(places), len(self._scenes))]
+        self._scenes, self._places = np.vstack([self._scenes, self._pool.scenes[frame]]), np.r_[self._places, places]
+
+    def is_stale(self, frame: int) -> bool:
+        return self._compared[frame] < len(self._places)
+
+    def refresh(self, frame: int) -> np.ndarray:
+        """(slots,), for a stale frame: the distance to the fourth power, up to 1. A near-copy is left with little."""
+        unseen, self._compared[frame] = slice(self._compared[frame], None), len(self._places)
+        owners = self._scene_of_place[unseen]
+        gaps = self._scenes[owners[0] :] - self._pool.scenes[frame]
+        between_scenes = np.vecdot(gaps, gaps)[owners - owners[0]]
+        alike = between_scenes < 1
+        (x, y), (own_x, own_y) = self._places[unseen][alike].T, self._pool.places[frame].T[..., None]
+        nearest = ((x - own_x) ** 2 + (y - own_y) ** 2 + between_scenes[alike]).min(1, initial=1)
+        self._squares[frame] = np.minimum(self._squares[frame], nearest)
+        return self._squares[frame] ** 2
+
+
+def cover_cheaply(pool: Sightings, bought: Sightings, stock: np.ndarray, costs: np.ndarray, count: int) -> Chosen:
+    """Greedily add the frame that most raises Σ_c ln(stock_c + new objects of class c) for its cost.
+
+    A frame's gain can only shrink, so it is compared with what was bought only when its old gain leads.
+    """
+    count = min(count, len(costs))
+    novelty, objects = _Novelty(pool, bought), pool.chances.sum(1, dtype=float)
+    taken, picks = np.zeros(len(costs), bool), []
+
+    def gain(frames: int | slice) -> np.ndarray:
+        return np.log1p(objects[frames] / stock).sum(-1) / costs[frames]
+
+    for _ in range(count):
+        gains = np.where(taken, -np.inf, gain(slice(None)))
+        while novelty.is_stale(best := int(gains.argmax())):
+            objects[best] = novelty.refresh(best) @ pool.chances[best]
+            gains[best] = gain(best)
+        picks.append((best, gains[best]))
+        stock, taken[best] = stock + objects[best], True
+        novelty.cover(best)
+    return Chosen.of(picks)

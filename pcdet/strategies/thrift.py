@@ -1,0 +1,102 @@
+"""Thrift, our own strategy: the most new objects of scarce classes for each box that is paid for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from pcdet.selection.calibration import SHARPNESS, fit_offsets
+from pcdet.selection.coverage import Sightings, cover_cheaply
+from pcdet.strategies.base import Picks, Strategy
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from pcdet.strategies.pool import LabelledSet, Pool
+    from pcdet.strategies.view import View
+    from pcdet.structures.batches import Frames
+
+Part = Literal["cost", "scarcity", "novelty", "weak"]
+Amounts = TypeVar("Amounts", np.ndarray, "Tensor")
+
+SLOTS = 32
+"""Sightings valued per frame. All of them count towards its cost."""
+_HEAD_START = 5.0
+"""Added to each class's boxes, so that one with none is worth much but not everything."""
+_FAINT = 0.02
+"""A sighting with less chance than this covers nothing."""
+_LEAST_RADIUS = 0.5
+_CELL, _CELLS = 8.0, 8
+"""A scene counts points in cells of so many metres, on a grid that repeats after so many."""
+
+
+class Thrift(Strategy):
+    """New objects of scarce classes, for the fewest boxes."""
+
+    name = "thrift"
+
+    frame_cost: PositiveFloat = 1
+    """What it costs to open and check a frame, counted in boxes."""
+    reach: PositiveFloat = 5
+    """In metres. In a like scene, a sighting that is nearer than this to a bought one may be the same object."""
+    parts: tuple[Part, ...] = get_args(Part)
+    """Those that are on."""
+
+    _offsets: np.ndarray
+    _stock: np.ndarray
+
+    def fit(self, labelled: LabelledSet, rng: np.random.Generator) -> None:
+        counts = labelled.true_class_counts
+        self._stock, self._offsets = _HEAD_START + counts, np.zeros(len(counts))
+        if labelled:
+            logits, peaks = labelled.map_many(lambda view: [view.class_logits, _peaks(view)], keep=True)
+            self._offsets = fit_offsets(logits[peaks], counts)
+
+    def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        boxes, *columns = pool.map_many(self._describe)
+        sightings = Sightings(*columns)
+        bought = Sightings(*(labelled.map_many(self._describe)[1:] or [column[:0] for column in columns]))
+        spread = max(sightings.scenes.var(0, dtype=float).sum(), 1e-6) ** 0.5
+        sightings, bought = (each._replace(scenes=each.scenes / np.float32(spread)) for each in (sightings, bought))
+        costs = self.frame_cost + boxes * ("cost" in self.parts)
+        return Picks(*cover_cheaply(sightings, bought, self._by_value(self._stock), costs, count))
+
+    def _describe(self, view: View) -> list[Tensor]:
+        """Each frame's expected boxes, then the fields of its `Sightings`."""
+        chances = self._chances(view)
+        valued = self._by_value(chances)
+        worth = (valued / valued.new_tensor(self._by_value(self._stock))).sum(-1)
+        slots = worth.argsort(dim=1, descending=True, stable=True)[:, :SLOTS, None]
+        valued, places = valued.take_along_dim(slots, 1), view.detections.boxes[..., :2].take_along_dim(slots, 1)
+        covers = (valued.sum(-1) >= _FAINT) & ("novelty" in self.parts)
+        return [chances.sum((1, 2)), valued, covers, places / self.reach, _scenes(view.frames)]
+
+    def _chances(self, view: View) -> Tensor:
+        """(frames, R, classes): that each candidate is an object of each class."""
+        logits = view.class_logits
+        if "weak" not in self.parts:
+            return (view.detections.kept[..., None] & (logits == logits.amax(-1, keepdim=True))).float()
+        chances = (SHARPNESS * logits + logits.new_tensor(self._offsets)).sigmoid() * _peaks(view)[..., None]
+        return chances / chances.sum(-1, keepdim=True).clamp(min=1)
+
+    def _by_value(self, per_class: Amounts) -> Amounts:
+        """Without scarcity, all classes are one."""
+        return per_class if "scarcity" in self.parts else per_class.sum(-1)[..., None]
+
+
+def _peaks(view: View) -> Tensor:
+    """(frames, R) bool: the candidates, however weak, whose centres lie under no better one."""
+    boxes = view.detections.boxes
+    gaps = (boxes[:, :, None, :2] - boxes[:, None, :, :2]).norm(dim=-1)
+    radii = (boxes[..., 3:5].amax(-1) / 2).clamp(min=_LEAST_RADIUS)
+    return view.valid & ~(gaps < radii[:, None]).tril(-1).any(-1)
+
+
+def _scenes(frames: Frames) -> Tensor:
+    """(frames, cells): the square root of each cell's share of the points."""
+    column, row = (frames.points[:, :2] / _CELL).floor().long().remainder(_CELLS).unbind(1)
+    counts = ((frames.frame_of_point * _CELLS + row) * _CELLS + column).bincount(minlength=len(frames) * _CELLS**2)
+    counts = counts.view(len(frames), -1)
+    return (counts / counts.sum(1, keepdim=True).clamp(min=1)).sqrt()
