@@ -8,6 +8,7 @@ _SHARED_MEMORY = re.compile(r"workers are out of shared memory|</torch_")
 _LOST_WORKER = re.compile(r"DataLoader worker \(pid.* (is killed by signal: Killed|exited unexpectedly$)")
 _GPU_MEMORY = re.compile(r"(CUDA|Triton).*out of memory|CUDA_ERROR_OUT_OF_MEMORY|CU(BLAS|DNN)_STATUS_\w*ALLOC")
 _HOST_MEMORY = re.compile(r"DefaultCPUAllocator|bad_alloc|can't start new thread")
+_NO_KERNEL_CACHE = re.compile(r"cannot cache function .* no locator available")
 
 _KEYS = """
   train.batch_size       in training; a run takes the change until its first epoch is done
@@ -24,6 +25,11 @@ def explain(error: Exception, has_settings: bool, resumes: bool) -> str | None:
         return (
             "the loader's workers have run out of shared memory. "
             "Lower `workers` with --set (0 needs none), or enlarge /dev/shm, as Docker's --shm-size does."
+        )
+    if _NO_KERNEL_CACHE.search(text):
+        return (
+            "compiled kernels cannot be saved, since neither pcdet's folder nor ~/.cache can be written. "
+            "Set the environment variable NUMBA_CACHE_DIR to a folder that can."
         )
     if not (cause := _shortage(error)):
         return _about_file(error, resumes) if isinstance(error, OSError) else None

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from pcdet import __version__
 from pcdet.cli import calls
 
 _DEVICE = "auto, cpu, cuda or cuda:N"
@@ -12,6 +13,7 @@ _DEVICE = "auto, cpu, cuda or cuda:N"
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser("pcdet", description="Active learning for LiDAR 3D detection.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"pcdet {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
 
     def add(name: str, run: Callable[[Namespace], str | None], job: str, resumes: bool = False) -> ArgumentParser:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pcdet.errors import UserError
+from pcdet.extras import how_to_install
 from pcdet.models.sparse_backbone import DOWNSAMPLING, FLATTENING, SparseBackbone, Volume
 from pcdet.ops.norm import norm_relu
 from pcdet.ops.sparse.sites import Sites, Window, site_key
@@ -22,7 +23,7 @@ def load_spconv() -> ModuleType:
     for package in ("spconv", "spconv_triton"):
         if find_spec(package):
             return import_module(f"{package}.pytorch")
-    raise UserError("model.sparse.backend: spconv is not installed. In the pcdet folder, run pip install '.[spconv]'.")
+    raise UserError(f"model.sparse.backend: spconv is not installed. {how_to_install('spconv')}")
 
 
 @cache

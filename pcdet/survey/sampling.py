@@ -11,8 +11,8 @@ from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom import require_centred
 from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder
-from pcdet.datasets.extras import MissingLibrary
 from pcdet.errors import UserError
+from pcdet.extras import MissingExtra
 from pcdet.progress import track
 from pcdet.survey.sweeps import Sweep, spread
 
@@ -55,7 +55,7 @@ def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, Sweep]:
     for frame_id in track(spread(list(folder.names), _CLOUDS), "Measuring clouds", unit="cloud"):
         try:
             points = read_cloud(folder.cloud(frame_id), bin_columns).points
-        except MissingLibrary:
+        except MissingExtra:
             raise
         except UserError as error:
             faults.append(str(error))

@@ -154,7 +154,7 @@ def test_pickles_and_other_kinds_of_number_are_refused(tmp_path):
 def test_a_missing_library_is_named_with_its_install_command(tmp_path, monkeypatch, name, module):
     WRITERS[name](tmp_path / name)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(UserError, match=f"pip install '.*{module}"):
+    with pytest.raises(UserError, match=rf"{name}: .* needs {module}\. .* 'clouds':\n.*pip install .*{module}"):
         read_cloud(tmp_path / name)
 
 

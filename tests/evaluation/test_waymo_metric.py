@@ -186,7 +186,7 @@ def test_wrong_files_are_refused(files, tmp_path):
         ((labels, cut), r"cut\.bin is cut off"),
         ((labels, tmp_path), "is a folder"),
         ((labels, Path("absent.bin")), r"absent\.bin: No such file"),
-        ((labels, predictions, None, None, tmp_path), r"install_waymo_scorer\.sh"),
+        ((labels, predictions, None, None, tmp_path), "pip install waymo-open-dataset"),
     ]:
         with pytest.raises(UserError, match=complaint):
             pcdet.evaluate(*arguments)

@@ -16,12 +16,12 @@ from pcdet.ops.cuda import self_check
 HERE = Path(__file__).parent
 
 
-def run_python(*arguments, cwd=None, **environment):
+def run_python(*arguments, cwd=None, status=0, **environment):
     child = subprocess.run(
         [sys.executable, *arguments], env=os.environ | environment, cwd=cwd, capture_output=True, text=True
     )
-    assert child.returncode == 0, child.stdout + child.stderr
-    return child.stdout
+    assert child.returncode == status, child.stdout + child.stderr
+    return child.stderr if status else child.stdout
 
 
 @pytest.mark.skipif(not (find_spec("numba_cuda") and find_spec("triton")), reason="needs numba-cuda and Triton")
@@ -45,11 +45,15 @@ def test_products_on_a_processor_without_wide_vectors_or_bf16(tmp_path):
     assert "6 passed" in output
 
 
-def test_kernels_are_cached_when_the_package_cannot_be_written(tmp_path):
+@pytest.fixture
+def read_only_package(tmp_path):
     package = shutil.copytree(
         Path(pcdet.__file__).parent, tmp_path / "pcdet", ignore=shutil.ignore_patterns("__pycache__")
     )
     (package / "ops/__pycache__").touch()  # Unlike permissions, this stops root too.
+
+
+def test_kernels_are_cached_when_the_package_cannot_be_written(read_only_package, tmp_path):
     script = (
         "import numpy as np; from pcdet.ops.geometry import *; pairwise_bev_iou(np.ones((1, 7)), np.ones((1, 7)));"
         "print(len(fill_iou._serial.stats.cache_hits))"
@@ -58,9 +62,15 @@ def test_kernels_are_cached_when_the_package_cannot_be_written(tmp_path):
     assert hits == [0, 1]
 
 
+def test_with_nowhere_to_cache_kernels_the_remedy_is_named(read_only_package, tmp_path):
+    (cache := tmp_path / "cache").touch()
+    message = run_python("-m", "pcdet", "simulate", "--frames", "2", cwd=tmp_path, status=2, XDG_CACHE_HOME=str(cache))
+    assert "NUMBA_CACHE_DIR" in message and "Traceback" not in message
+
+
 def test_a_missing_gpu_package_is_named(monkeypatch):
     monkeypatch.setattr(cuda, "find_spec", lambda module: None if module == "numba_cuda" else True)
-    with pytest.raises(UserError, match=r"needs numba-cuda\. .*pip install"):
+    with pytest.raises(UserError, match=r"needs numba-cuda\. .* 'cuda(12)?':\n.*pip install .*numba-cuda\[cu1"):
         cuda.require_gpu_support.__wrapped__(torch.device("cuda"))
 
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pcdet.datasets.clouds.fields import MAX_BYTES, check_count
-from pcdet.datasets.extras import require
+from pcdet.extras import require
 
 _POINTS_START_AT, _RECORD_COUNT_AT, _POINT_FORMAT_AT = 96, 100, 104
 _RECORD_HEADER_BYTES, _COMPRESSED = 54, 0x80

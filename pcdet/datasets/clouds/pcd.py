@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, read_header, wanted_fields
-from pcdet.datasets.extras import require
+from pcdet.extras import require
 from pcdet.files import replacing
 
 _MAX_POINT_BYTES = 16_384

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.datasets.clouds.fields import check_count, from_records, read_header
-from pcdet.datasets.extras import require
+from pcdet.extras import require
 
 
 def read_ply(path: Path) -> np.ndarray:

@@ -10,8 +10,8 @@ from pcdet.datasets.clouds.las import read_las
 from pcdet.datasets.clouds.pcd import read_pcd
 from pcdet.datasets.clouds.ply import read_ply
 from pcdet.datasets.clouds.raw import read_raw
-from pcdet.datasets.extras import MissingLibrary
 from pcdet.errors import UserError
+from pcdet.extras import MissingExtra
 
 _HUGE = 1e10
 """Beyond any map's coordinates and any sensor's intensity: bytes that were not meant as this kind of number."""
@@ -39,8 +39,8 @@ def read_cloud(path: Path, bin_columns: int = 4) -> Cloud:
         return _clean(read_raw(path, bin_columns) if suffix == ".bin" else _READERS[suffix](path))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or error}. Restore the file, or take it out of the folder.") from None
-    except MissingLibrary as error:
-        raise MissingLibrary(f"{path}: {error}") from None
+    except MissingExtra as error:
+        raise MissingExtra(f"{path}: {error}") from None
     except Exception as error:  # Each library has errors of its own for a damaged file.
         cause = str(error)[:300].rstrip(".") or type(error).__name__
         columns = " Check data.bin_columns." if suffix == ".bin" else ""

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from pcdet.datasets.extras import require
+from pcdet.extras import require
 
 BOX_FIELDS = ("x", "y", "z", "length", "width", "height", "heading")
 

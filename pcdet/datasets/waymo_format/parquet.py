@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pcdet.datasets.extras import require
 from pcdet.datasets.waymo_format.objects import LABEL, table
 from pcdet.datasets.waymo_format.range_images import MAX_MATRIX_BYTES, TOP, Laser, RangeImage, to_points, transform
 from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
 from pcdet.errors import UserError
+from pcdet.extras import require
 
 LISTING = "vehicle_pose"
 MAX_ROWS = 1_000_000

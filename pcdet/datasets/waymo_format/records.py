@@ -4,7 +4,7 @@ import os
 import struct
 from typing import BinaryIO
 
-from pcdet.datasets.extras import require
+from pcdet.extras import require
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_RECORDS = 100_000

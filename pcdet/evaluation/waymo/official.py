@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 from pcdet.datasets.waymo_format.submission import FrameKey
 from pcdet.errors import UserError
 
-_REMEDY = "Create the environment with tools/scripts/install_waymo_scorer.sh FOLDER."
+PACKAGES = "waymo-open-dataset-tf-2-12-0==1.6.7 protobuf==3.20.3"
+"""As tools/scripts/install_waymo_scorer.sh installs them. A wheel comes without that script."""
+
+_REMEDY = (
+    "Create a new environment, on Linux x86-64, and give it as --official:\n"
+    f"  python3.11 -m venv .venv-waymo && .venv-waymo/bin/pip install {PACKAGES}"
+)
 
 
 class OfficialResult(NamedTuple):

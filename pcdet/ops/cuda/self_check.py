@@ -125,5 +125,6 @@ def check_kernels(device: torch.device) -> None:
         if (has_bf16 or "bf16" not in name) and not agree(case(device), case(torch.device("cpu"))):
             raise UserError(
                 f"The GPU kernel for {name} disagrees with the CPU on {torch.cuda.get_device_name(device)}, so its "
-                "results cannot be trusted. Install the versions in requirements.txt, or pass --device cpu."
+                "results cannot be trusted. Install the tested versions, which pcdet's repository lists in "
+                "requirements.txt, or pass --device cpu."
             )

@@ -110,7 +110,7 @@ def test_a_flipped_bit_is_caught(open_waymo, waymo_sample, at):
 @pytest.mark.parametrize(("layout", "module"), [("tfrecord", "google_crc32c"), ("parquet", "pyarrow")])
 def test_a_missing_extra_is_named(open_waymo, waymo_sample, monkeypatch, layout, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(UserError, match=rf"{module}.*pip install .*\[waymo\]"):
+    with pytest.raises(UserError, match=rf"needs {module}\. Install the extra 'waymo':\n.*pip install .*pyarrow"):
         open_waymo(waymo_sample, layout=layout).ids("val")
 
 
