@@ -30,6 +30,8 @@ _FAINT = 0.02
 _LEAST_RADIUS = 0.5
 _CELL, _CELLS = 8.0, 8
 """A scene counts points in cells of so many metres, on a grid that repeats after so many."""
+_LEAST_SPREAD = 0.1
+"""Scenes are compared in units of the pool's spread. That of a sensor which stands still is only noise."""
 
 
 class Thrift(Strategy):
@@ -58,7 +60,7 @@ class Thrift(Strategy):
         boxes, *columns = pool.map_many(self._describe)
         sightings = Sightings(*columns)
         bought = Sightings(*(labelled.map_many(self._describe)[1:] or [column[:0] for column in columns]))
-        spread = max(sightings.scenes.var(0, dtype=float).sum(), 1e-6) ** 0.5
+        spread = max(sightings.scenes.var(0, dtype=float).sum() ** 0.5, _LEAST_SPREAD)
         sightings, bought = (each._replace(scenes=each.scenes / np.float32(spread)) for each in (sightings, bought))
         costs = self.frame_cost + boxes * ("cost" in self.parts)
         return Picks(*cover_cheaply(sightings, bought, self._by_value(self._stock), costs, count))

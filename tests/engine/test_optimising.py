@@ -45,3 +45,26 @@ def test_a_late_check_names_the_first_bad_step(monkeypatch):
         watch.add(Step(number, 0, (f"frame{number}",)), {"loss": torch.tensor(value)})
     with pytest.raises(Diverged, match=r"on frames frame1$"):
         watch.means()
+
+
+def test_muon_steps_the_hidden_layers_as_torch_does_and_leaves_the_rest_to_adam():
+    def network():
+        generator = torch.Generator().manual_seed(0)
+        shapes = (4, 27, 3), (8, 9, 4), (5, 8)
+        return torch.nn.ParameterList(torch.randn(shape, generator=generator) / 100 for shape in shapes)
+
+    def loss(weights):
+        return sum(weight.sin().square().sum() for weight in weights)
+
+    mixed, plain = network(), network()
+    hidden = torch.nn.Parameter(network()[1].detach().flatten(1))
+    reference = torch.optim.Muon([hidden], lr=0.005, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    optimisers = Optimiser(mixed, TrainConfig(muon_rate=0.5)), Optimiser(plain, TrainConfig())
+    for _ in range(3):
+        for optimiser, weights in zip(optimisers, (mixed, plain), strict=True):
+            optimiser.descend(as_losses(loss(weights)), 0.01, 0.9)
+        reference.zero_grad()
+        loss([hidden]).backward()
+        reference.step()
+    torch.testing.assert_close(mixed[1].flatten(1), hidden)
+    assert [torch.equal(*pair) for pair in zip(mixed, plain, strict=True)] == [True, False, True]

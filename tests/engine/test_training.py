@@ -141,3 +141,23 @@ def test_a_damaged_resume_file_is_named(config, trained, tmp_path):
     (folder / "checkpoint.pth").rename(folder / "last_epoch.pth")
     with pytest.raises(UserError, match=r"last_epoch\.pth is damaged\. Delete it"):
         train(config, folder)
+
+
+@pytest.mark.parametrize(("max_steps", "epochs"), [(1, 1), (8, 2), (9, 3), (1000, 3)])
+def test_max_steps_leaves_the_whole_epochs_that_fit(tiny_root, max_steps, epochs):
+    config = tiny_config("second", tiny_root, "train.epochs=3", "train.batch_size=4", f"train.max_steps={max_steps}")
+    assert config.for_training(frames=10).train.epochs == epochs
+
+
+def test_a_capped_training_with_muon_resumes_to_the_same_weights(tiny_root, tmp_path, monkeypatch):
+    config = tiny_config(
+        "second_iou", tiny_root, "train.epochs=9", "train.batch_size=4", "train.max_steps=7", "train.muon_rate=1"
+    )
+    train(config, tmp_path / "whole")
+    interrupt(monkeypatch, Optimiser, "descend", 5)
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "broken")
+    monkeypatch.undo()
+    train(config, tmp_path / "broken")
+    assert results(tmp_path / "broken") == results(tmp_path / "whole")
+    assert len(read_scalars(tmp_path / "whole/tensorboard", "loss/total")) == 2

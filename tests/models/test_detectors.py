@@ -171,3 +171,13 @@ def test_two_threads_give_the_gradients_of_one(tiny_root, dtype):
     assert torch.equal(gradients[1], gradients[2])
     # torch's own sums round differently on two threads.
     assert (gradients[0] - gradients[1]).norm() <= (1e-4 if dtype == torch.float32 else 2e-2) * gradients[0].norm()
+
+
+def test_a_score_can_blend_in_the_class_score(config):
+    detector = calibrated(config)
+    candidates = detector.propose(pack(read(config, 2)[0], detector.device))
+    refinement = detector.refine(candidates)
+    confidence = detector.decode(candidates, refinement).scores
+    detector.config = detector.config.model_copy(update={"class_score_share": 0.25})
+    expected = (confidence**3 * candidates.class_logits.sigmoid().amax(-1)) ** 0.25
+    torch.testing.assert_close(detector.decode(candidates, refinement).scores, expected)

@@ -156,3 +156,42 @@ def test_ddfh_finds_boxes_unlike_the_labelled_ones(world):
     strangeness = cdist(found.values, known.values).min(1)
     picks = world.picks("ddfh", tsne_sample=200, instalments=2)
     assert world.share_of_random_below(lambda frames: strangeness[np.isin(found.frames, frames)].mean(), picks) > 0.9
+
+
+def without(part):
+    return tuple(other for other in STRATEGIES["thrift"]().parts if other != part)
+
+
+def test_thrift_buys_scarce_classes(world):
+    def scarce_share(picks):
+        return world.true_counts(picks)[1:].sum() / max(1, world.true_counts(picks).sum())
+
+    picks = world.picks("thrift")
+    assert world.share_of_random_below(scarce_share, picks) > 0.95
+    assert scarce_share(picks) > 2 * scarce_share(world.picks("thrift", parts=without("scarcity")))
+
+
+@pytest.mark.parametrize("boxes_are_cheap", [{"parts": without("cost")}, {"frame_cost": 100}])
+def test_thrift_pays_for_fewer_boxes_and_fewer_cars_for_each_scarce_object(world, boxes_are_cheap):
+    usual, lavish = (world.true_counts(world.picks("thrift", **options)) for options in ({}, boxes_are_cheap))
+    assert usual.sum() < lavish.sum()
+    assert usual[0] / usual[1:].sum() < lavish[0] / lavish[1:].sum()
+
+
+def test_thrift_buys_no_near_copy_of_a_picked_or_labelled_frame(world):
+    rng, originals = np.random.default_rng(0), sorted(world.truth)[::13]
+
+    def shaken(points):
+        return (points + np.r_[rng.uniform(-0.4, 0.4), 0, 0, 0])[rng.random(len(points)) > 0.05].astype(np.float32)
+
+    clouds = {f"{name}_{copy}": shaken(world.scanner.scans.points(name)) for name in originals for copy in range(3)}
+    scanner = Scanner(world.scanner.config, world.scanner.detector, HeldScans(clouds), seed=0)
+    Pool(scanner, clouds).map(lambda view: view.valid, keep=True)
+
+    def picked_originals(labelled, **options):
+        pool, labels = clouds.keys() - labelled, {name: world.truth[name[:6]] for name in labelled}
+        return [name[:6] for name in run_strategy(STRATEGIES["thrift"](**options), scanner, pool, labels, 4).ids]
+
+    picks = picked_originals(set())
+    assert len(set(picks)) == 4 > len(set(picked_originals(set(), parts=without("novelty"))))
+    assert picks[0] not in picked_originals({f"{picks[0]}_0"})
