@@ -1,4 +1,4 @@
-"""This process's place among those that torchrun started, from the variables that it sets."""
+"""What this process was started with: its place among torchrun's processes, and its cores."""
 
 import os
 from typing import NamedTuple, Self
@@ -26,3 +26,8 @@ class Place(NamedTuple):
                 return place
         given = " ".join(map("{}={}".format, names, values))
         raise UserError(f"The environment's {given} describe no process. Unset them, or leave them to torchrun.")
+
+
+def core_count() -> int:
+    """Those that this process may use, which a scheduler can make fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

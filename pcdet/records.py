@@ -30,3 +30,8 @@ class Version(Record):
     """All that must be read of a file before its format is known."""
 
     format_version: int
+
+
+def require_format(path: Path, known: int) -> None:
+    if (version := Version.read(path).format_version) != known:
+        raise UserError(f"{path} is of format {version}, but this pcdet reads {known}. Upgrade pcdet.")

@@ -10,7 +10,8 @@ from pcdet.benchmarks.workloads import SIZES, Workload
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.training import CHECKPOINT, train_detector
+from pcdet.engine.training import train_detector
+from pcdet.run_files import CHECKPOINT
 
 OPENPCDET_YARDS = {
     "second": {"inference": 24, "training": 82},

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import pcdet
 from pcdet.errors import UserError
+from pcdet.run_files import CONFIG
 
 if TYPE_CHECKING:
     from pcdet.config.schema import Config
@@ -64,7 +65,7 @@ def select(flags: Namespace) -> str:
 def init(flags: Namespace) -> str:
     output = flags.output or OUTPUT / flags.folder.resolve().name
     options = flags.classes, flags.val_share, flags.bin_columns, flags.device, flags.force
-    table, config = pcdet.init(flags.folder, output, *options).table(), output / "config.yaml"
+    table, config = pcdet.init(flags.folder, output, *options).table(), output / CONFIG
     return f"{table}\n\nWrote {config}. Next: pcdet check --cfg {shlex.quote(str(config))}"
 
 

@@ -15,6 +15,7 @@ from pcdet.datasets import DATASETS
 from pcdet.errors import UserError
 from pcdet.interop.openpcdet_config import is_openpcdet, translate_config
 from pcdet.models.detectors import DETECTORS
+from pcdet.run_files import is_run
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -40,7 +41,7 @@ def _with_imports(config: Config, path: Path, layer: Layer) -> Config:
     """A run's config.yaml brings the run's labels, wherever the run has moved. Other clouds may reuse their ids."""
     imports, root = path.with_name(IMPORTS), look_up(layer.settings, ("data", "root"))
     has_exchanged = any(imports.glob("[0-9]*")) or any(path.parent.glob("round_[1-9]*/request.json"))
-    has_imports = path.with_name("run.json").is_file() and has_exchanged
+    has_imports = is_run(path.parent) and has_exchanged
     if config.data.imports or not has_imports or Path(str(root)).resolve() != config.data.root.resolve():
         return config
     return config.with_imports(imports.resolve())

@@ -8,6 +8,7 @@ from pcdet.errors import UserError
 from pcdet.evaluation.kitti.folders import score_folders
 from pcdet.evaluation.plain.folders import holds_plain_labels, score_against_dataset, score_plain_folders
 from pcdet.evaluation.scores import Scores
+from pcdet.run_files import CONFIG, is_run
 
 if TYPE_CHECKING:
     from pcdet.config.schema import DataConfig
@@ -31,22 +32,24 @@ def evaluate(
     Folders of plain-text boxes get plain AP, at the overlap `iou`: one for all classes, or one for each that it names.
     If `labels` is a run on your own clouds, they are scored as `test` would: with its imports, classes and overlaps.
     """
-    paths = Path(labels), Path(predictions), None if split is None else Path(split)
-    is_run = (paths[0] / "run.json").is_file()
-    plain = is_run or holds_plain_labels(paths[0])
-    if iou is not None and not plain:
+    labels, predictions = Path(labels), Path(predictions)
+    split, official = (None if path is None else Path(path) for path in (split, official))
+    is_plain = is_run(labels) or holds_plain_labels(labels)
+    if iou is not None and not is_plain:
         raise UserError("--iou is for labels in plain text. Leave it out: a benchmark has thresholds of its own.")
-    if any(path.suffix.lower() == ".bin" for path in paths[:2]):
+    if ".bin" in (labels.suffix.lower(), predictions.suffix.lower()):
         # Imported here, since scoring KITTI takes less time than importing numba.
         from pcdet.evaluation.waymo.files import score_files
 
-        scores = score_files(*paths, None if official is None else Path(official))
+        scores = score_files(labels, predictions, split, official)
     elif official is not None:
         raise UserError("--official is for Waymo's .bin files. Leave it out for folders.")
-    elif is_run:
-        scores = score_against_dataset(_data_of(paths[0]), *paths[1:], iou)
+    elif is_run(labels):
+        scores = score_against_dataset(_data_of(labels), predictions, split, iou)
+    elif is_plain:
+        scores = score_plain_folders(labels, predictions, split, iou)
     else:
-        scores = score_plain_folders(*paths, iou) if plain else score_folders(*paths)
+        scores = score_folders(labels, predictions, split)
     if output is not None:
         scores.write(Path(output))
     return scores
@@ -57,7 +60,7 @@ def _data_of(run: Path) -> "DataConfig":
     from pcdet.config.schema import IMPORTS
     from pcdet.datasets.custom_format.imports import Imports
 
-    config = read_config(run / "config.yaml")
+    config = read_config(run / CONFIG)
     if config.data.name != "custom":
         raise UserError(f"--labels {run} is a run that keeps no labels. Give its data set's, in {config.data.root}.")
     return (config.with_imports(run / IMPORTS) if Imports.read(run / IMPORTS).last_number else config).data

@@ -8,13 +8,14 @@ from pcdet.active.holdings import Holdings
 from pcdet.active.ledger import Ledger
 from pcdet.active.requests import read_prelabels, read_requests
 from pcdet.active.returns import Judge, Verdict, with_known_classes, with_known_ids
-from pcdet.active.run_folder import is_run, read_people_run
+from pcdet.active.run_folder import read_people_run
 from pcdet.datasets import open_dataset
 from pcdet.datasets.ids import sample_of
 from pcdet.errors import UserError
 from pcdet.interop.annotations.base import ReturnedFrame
 from pcdet.interop.annotations.exchange import read_export
 from pcdet.reports.waiting import resume_command
+from pcdet.run_files import is_run
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
+from pcdet.run_files import CONFIG, is_run
 from pcdet.survey.grid import CPU, GPU, Hardware
 from pcdet.survey.proposal import Proposal, propose
 
-CONFIG, VAL_IDS = "config.yaml", "val_ids.txt"
+VAL_IDS = "val_ids.txt"
 
 
 def init(
@@ -27,7 +28,7 @@ def init(
     root, output = Path(folder).expanduser().resolve(), Path(output).resolve()
     if output.is_relative_to(root):
         raise UserError(f"{output} is inside {root}, which pcdet never writes into. Give an --output outside it.")
-    if (output / "run.json").exists():
+    if is_run(output):
         raise UserError(f"{output} holds a run, whose {CONFIG} must stay. Choose another --output.")
     if val_share is not None and not 0 <= val_share < 1:
         raise UserError(f"--val-share is {val_share:g}. Give a share from 0 to below 1, such as 0.2.")

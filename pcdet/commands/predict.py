@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from pcdet.commands.outputs import make_output
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.datasets.base import Scans
@@ -32,7 +33,7 @@ def predict(
     runtime = Runtime.from_config(config)
     detector = load_detector(config, Path(checkpoint), runtime)
     if output is not None:
-        Path(output).mkdir(parents=True, exist_ok=True)  # So that a bad path fails before the work.
+        make_output(Path(output))
     log.info("Predicting with %s on %d clouds, on %s.", config.model.name, len(ids), runtime)
     detections = detect(detector, scans, ids, config, runtime)
     if output is not None:

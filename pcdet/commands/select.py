@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from pcdet.active.oracle import Oracle
+from pcdet.commands.outputs import make_output
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.datasets.base import Dataset
@@ -46,10 +47,7 @@ def select(
     if strategy.needs_detector and checkpoint is not None:
         detector = load_detector(config, Path(checkpoint), Runtime.from_config(config))
     labels = Oracle(dataset).sell(labelled_ids)
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"{output}: {error.strerror}. Choose another --output.") from None
+    make_output(output)
     log.info("Selecting with %s from %d frames, beside %d labelled.", strategy.name, len(pool_ids), len(labels))
     selection = select_frames(config, detector, dataset.scans, pool_ids, labels, count, round_index=1)
     selection.write(output)

@@ -11,6 +11,7 @@ from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
 from pcdet.datasets.ids import sample_of
 from pcdet.datasets.kitti import Kitti
+from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.datasets.kitti_format.objects import parse_results
 from pcdet.errors import UserError, did_you_mean
 from pcdet.evaluation.plain.folders import is_plain_text
@@ -84,7 +85,7 @@ def _read_saved(dataset: Dataset, folder: Path, frame_id: str) -> Detections:
         raise UserError(f"{path} is missing. Name a frame that has predictions there, or detect anew with --ckpt.")
     if isinstance(dataset, Kitti) and not is_plain_text([path]):
         results = parse_results([(path, read_text(path))])
-        geometry = dataset.scans.camera(frame_id)[0].lidar_boxes(results.boxes)
+        geometry = read_camera(dataset.layout, frame_id)[0].lidar_boxes(results.boxes)
         scores = None if np.isnan(results.scores).all() else results.scores
         return NamedBoxes(geometry, tuple(results.names.tolist()), scores).detections(dataset.config.classes)
     return read_boxes(path, scored=True).detections(dataset.config.classes)

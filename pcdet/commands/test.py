@@ -3,14 +3,14 @@
 import logging
 from pathlib import Path
 
+from pcdet.commands.outputs import make_output
 from pcdet.config.schema import Config
 from pcdet.datasets import open_dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
-from pcdet.errors import UserError
-from pcdet.evaluation.scoring import Scores
+from pcdet.evaluation.scores import Scores
 
 logger = logging.getLogger(__name__)
 
@@ -21,10 +21,7 @@ def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
     ids, predictions = set(dataset.ids("val")), output / "predictions"
     detector = load_detector(config, Path(checkpoint), runtime)
-    try:
-        predictions.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"{predictions}: {error.strerror}. Choose another --output.") from None
+    make_output(predictions)
     logger.info("Testing %s on %d frames, on %s.", config.model.name, len(ids), runtime)
     scores = validate(detector, dataset, config, runtime, predictions)
     # `evaluate` scores every file that it finds there.

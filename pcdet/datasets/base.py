@@ -19,6 +19,10 @@ class Scans(ABC):
     def points(self, frame_id: str) -> np.ndarray:
         """(n, point_columns) finite float32, not yet cropped to the range. There may be none."""
 
+    def stored_points(self, frame_id: str) -> np.ndarray:
+        """For `check`: before the config's scale is applied to their intensity."""
+        return self.points(frame_id)
+
     def ground(self, frame_id: str) -> np.ndarray | None:
         """The road as (a, b, c) with z = ax + by + c, if it is known."""
         return None
@@ -58,6 +62,10 @@ class Dataset(ABC):
     @abstractmethod
     def labels(self, frame_id: str) -> Labels:
         """For a frame of the training split, only an oracle may ask."""
+
+    def other_names(self, frame_id: str) -> list[str]:
+        """For `check`: the classes of a frame's objects outside `data.classes`, where the files name them."""
+        return []
 
     def check_validation(self) -> None:
         """Read what scoring will, so that a faulty file shows before a training and not after it."""

@@ -13,7 +13,7 @@ from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.custom_format.imports import Imports
 from pcdet.datasets.ids import read_ids, sample_of
 from pcdet.errors import UserError
-from pcdet.structures.boxes import Labels
+from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +21,6 @@ COLUMNS = 4
 
 _MAX_OFFSET = 200
 """Metres from the origin to the middle of a sweep. No sensor sees most of its points that far away."""
-
-
-class OffCentre(UserError):
-    """A cloud is not in its sensor's frame."""
 
 
 class CustomScans(Scans):
@@ -40,7 +36,6 @@ class CustomScans(Scans):
         return np.ascontiguousarray(points[:, : self._config.point_columns])
 
     def stored_points(self, frame_id: str) -> np.ndarray:
-        """With the intensity not yet scaled."""
         path = self._folder.cloud(frame_id)
         cloud = read_cloud(path, self._config.bin_columns)
         require_centred(cloud.points, path)
@@ -73,9 +68,13 @@ class Custom(Dataset):
         return frame_id in self._imports.files or bool(self.folder.label_files(frame_id))
 
     def labels(self, frame_id: str) -> Labels:
-        return self.named_boxes(frame_id).labels(self.config.classes)
+        return self._named_boxes(frame_id).labels(self.config.classes)
 
-    def named_boxes(self, frame_id: str) -> NamedBoxes:
+    def other_names(self, frame_id: str) -> list[str]:
+        boxes = self._named_boxes(frame_id)
+        return [boxes.names[row] for row in np.flatnonzero(boxes.labels(self.config.classes).classes == OTHER_CLASS)]
+
+    def _named_boxes(self, frame_id: str) -> NamedBoxes:
         imported = self._imports.files.get(frame_id)
         return read_boxes(imported[-1] if imported else self.folder.label_file(frame_id))
 
@@ -94,7 +93,7 @@ def require_centred(points: np.ndarray, path: Path) -> None:
     sample = sample[sample.any(axis=1)]  # Some drivers put missed returns at the origin.
     if len(sample) and np.linalg.norm(centre := np.median(sample, axis=0)) > _MAX_OFFSET:
         x, y, z = centre
-        raise OffCentre(
+        raise UserError(
             f"{path} is centred on ({x:.0f}, {y:.0f}, {z:.0f}), far from the origin, so it is in a map's coordinates "
             "or not in metres. The range, the anchors and the augmentation need the sensor at the origin. "
             "Move each cloud and its labels into the sensor's frame, in metres."

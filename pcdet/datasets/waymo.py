@@ -1,7 +1,6 @@
 """The Waymo Open Dataset. A frame's id is its segment's context name and its number, as in `..._6100_000_042`."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 
@@ -9,41 +8,15 @@ from pcdet.config.schema import DataConfig
 from pcdet.datasets.base import Dataset, Scans, Split
 from pcdet.datasets.ids import sample_of
 from pcdet.datasets.simulator import MARKER
-from pcdet.datasets.waymo_format.cache import CachedSegment
 from pcdet.datasets.waymo_format.catalogue import Catalogue
 from pcdet.datasets.waymo_format.objects import MAX_PER_FRAME, TYPES, is_finite
 from pcdet.datasets.waymo_format.packing import FEATURES
-from pcdet.datasets.waymo_format.preparing import default_cache, fill, prepare
+from pcdet.datasets.waymo_format.preparing import default_cache, prepare
+from pcdet.datasets.waymo_format.shelf import Shelf
 from pcdet.errors import UserError, suggest
 from pcdet.structures.boxes import MIN_SIZE, OTHER_CLASS, Labels
 
 log = logging.getLogger(__name__)
-
-
-class Shelf:
-    """A catalogue's segments, each opened in the cache when it is first wanted."""
-
-    def __init__(self, catalogue: Catalogue, cache: Path) -> None:
-        self._catalogue, self._cache = catalogue, cache
-        self._open: dict[str, CachedSegment] = {}
-
-    def segment(self, name: str) -> CachedSegment:
-        if name not in self._open:
-            self._open[name] = CachedSegment(self._catalogue.segments[name], self._cache)
-        return self._open[name]
-
-    def frame(self, frame_id: str) -> tuple[CachedSegment, int]:
-        """Any frame of any segment, decoded now if it has not been."""
-        name, _, number = frame_id.rpartition("_")
-        if name in self._catalogue.segments and number.isdecimal():
-            segment = self.segment(name)
-            if not segment.index.numbers:
-                fill({segment: ()}, "Listing frames")
-            if int(number) in segment.index.numbers:
-                if segment.index.lacks([int(number)]):
-                    fill({segment: [int(number)]}, "Preparing")
-                return segment, int(number)
-        raise UserError(f"{self._catalogue.root} has no frame '{frame_id}'. An id is a context name, _ and a number.")
 
 
 class WaymoScans(Scans):

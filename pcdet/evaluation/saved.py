@@ -1,10 +1,12 @@
 """What scoring a folder of saved predictions involves in any format."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from pathlib import Path
 
-from pcdet.datasets.ids import read_ids
+from pcdet.datasets.ids import read_ids, sample_of
 from pcdet.errors import UserError, suggest
+
+NOTHING_DETECTED = "They count as frames where nothing was detected."
 
 _MAX_NOTES = 5
 
@@ -15,6 +17,12 @@ def frames_to_score(predicted: Collection[str], folder: Path, split: Path | None
     if not any(frame_id in predicted for frame_id in ids):
         raise UserError(f"No frame in {split} has a file in {folder}. Check the split, or leave it out.")
     return ids
+
+
+def gap_notes(ids: Sequence[str], present: Container[str], fate: str, advice: str = "") -> list[str]:
+    """A note on those of the frames that are not `present`, if there are any."""
+    absent = [name for name in ids if name not in present]
+    return [f"{len(absent)} of the {len(ids)} frames {fate} ({sample_of(absent)}). {advice}".rstrip()] if absent else []
 
 
 def unlabelled_class_notes(names: Sequence[str], classes: Sequence[str]) -> list[str]:

@@ -7,6 +7,9 @@ from pathlib import Path
 from statistics import fmean
 
 from pcdet.files import write_text
+from pcdet.run_files import METRICS
+
+SIMULATED_NOTE = "The data is simulated."
 
 
 @dataclass(frozen=True)
@@ -29,4 +32,8 @@ class Scores:
         return "\n".join([self.summary, *(f"Note: {note}" for note in self.notes)])
 
     def write(self, folder: Path) -> None:
-        write_text(folder / "metrics.json", json.dumps(self.metrics, indent=1) + "\n")
+        write_text(folder / METRICS, json.dumps(self.metrics, indent=1) + "\n")
+
+
+def simulation_notes(is_simulated: bool) -> list[str]:
+    return [SIMULATED_NOTE] if is_simulated else []

@@ -1,14 +1,12 @@
-"""From a detector's boxes to their scores. Each kind of data set registers its metric here."""
+"""From a detector's boxes to their scores. A data set with a metric of its own registers it here."""
 
 from collections.abc import Mapping
 from functools import singledispatch
 from pathlib import Path
 
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.custom import Custom
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.waymo import Waymo
-from pcdet.errors import UserError
 from pcdet.evaluation.kitti.detections import score_kitti_detections
 from pcdet.evaluation.plain.detections import score_plain_detections
 from pcdet.evaluation.scores import Scores
@@ -20,10 +18,9 @@ from pcdet.structures.boxes import Detections
 def score_detections(
     dataset: Dataset, detections: Mapping[str, Detections], predictions_folder: Path | None = None
 ) -> Scores:
-    """Score validation frames by the data set's own metric, and save their boxes in its format if given a folder."""
-    raise UserError(f"The data set '{dataset.name}' has no metric. Add one with `score_detections.register`.")
+    """Score validation frames by the data set's own metric, or else by plain AP. Given a folder, save their boxes."""
+    return score_plain_detections(dataset, detections, predictions_folder)
 
 
 score_detections.register(Kitti, score_kitti_detections)
 score_detections.register(Waymo, score_waymo_detections)
-score_detections.register(Custom, score_plain_detections)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from pcdet.active.locking import locked
 from pcdet.active.rounds import Round, has_trained
-from pcdet.active.run_folder import claim, is_run, read_config, require_resumable
+from pcdet.active.run_folder import claim, read_config, require_resumable
 from pcdet.config.loading import FREE_SETTINGS, differences
 from pcdet.config.schema import Config, DataConfig
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
 from pcdet.files import creating
-from pcdet.records import Version
+from pcdet.records import Version, require_format
+from pcdet.run_files import CONFIG, is_run
 from pcdet.studies.planning import Plan
 from pcdet.studies.runs import Run
 
@@ -73,7 +74,7 @@ def claim_study(output: Path, plan: Plan, open_data: Callable[[DataConfig], Data
 
 
 def _stored_runs(output: Path) -> Iterator[Run]:
-    for path in sorted(output.glob("*/seed_*/config.yaml")):
+    for path in sorted(output.glob(f"*/seed_*/{CONFIG}")):
         if is_run(path.parent) and (run := Run(output, path.parts[-3], read_config(path))).folder == path.parent:
             yield run
 
@@ -81,8 +82,8 @@ def _stored_runs(output: Path) -> Iterator[Run]:
 def _keep_common_settings(output: Path, plan: Plan, is_bound: bool) -> None:
     """A strategy that joins later must meet the others on equal terms. Training on all labels has its own."""
     path = output / _MANIFEST
-    if path.exists() and (version := Version.read(path).format_version) != FORMAT_VERSION:
-        raise UserError(f"{output} is a study of format {version}; this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+    if path.exists():
+        require_format(path, FORMAT_VERSION)
     if not is_bound:
         _Manifest(format_version=FORMAT_VERSION, common=plan.common).write(path)
     elif any(run.has_rounds for run in plan.runs):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pcdet.run_files import CONFIG
 from pcdet.studies.runs import Run
 from pcdet.studies.slots import Slot
 
@@ -33,7 +34,7 @@ class Job:
         """The run's folder must hold its settings."""
         self.run, self.slot = run, slot
         folder = run.folder.absolute()
-        arguments = [run.command, "--cfg", str(folder / "config.yaml"), "--output", str(folder)]
+        arguments = [run.command, "--cfg", str(folder / CONFIG), "--output", str(folder)]
         if slot.gpu is not None:
             arguments += ["--device", "cuda"]
         # The same pcdet and plugins as here, whatever the working directory holds.

@@ -11,6 +11,7 @@ from pcdet.active.rounds import Round
 from pcdet.active.run_folder import Command
 from pcdet.config.schema import Config
 from pcdet.records import Record
+from pcdet.run_files import CHECKPOINT, METRICS
 from pcdet.studies.section import ALL_LABELS
 
 _NOT_IN_ROUND_0: dict[str, Any] = {
@@ -69,12 +70,12 @@ class Run:
     def results(self) -> int:
         """How many detectors it has trained and scored."""
         if not self.has_rounds:
-            return int((self.folder / "metrics.json").exists())
+            return int((self.folder / METRICS).exists())
         return next(index for index in itertools.count() if not Round(self.folder, index).outcome.exists())
 
     def has_checkpoint(self, round_index: int) -> bool:
         folder = Round(self.folder, round_index).folder if self.has_rounds else self.folder
-        return (folder / "checkpoint.pth").exists()
+        return (folder / CHECKPOINT).exists()
 
     def is_finished(self) -> bool:
         return self._finish.exists() and _Finish.read(self._finish) == self._state()

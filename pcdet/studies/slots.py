@@ -8,6 +8,7 @@ from typing import Self
 
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
+from pcdet.launch import core_count
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _GIB_PER_VOXEL = 0.5 / 16_000
@@ -56,9 +57,7 @@ def _gib_of_run(config: Config) -> float:
 
 def _thread_budget() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if asked.isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(asked) if asked.isdecimal() and int(asked) else core_count()
 
 
 def _memory_gib() -> float:

@@ -1,16 +1,12 @@
 """The report on a data set."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
-from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
-from pcdet.errors import UserError
-from pcdet.survey.findings import Finding, find_all, listed
+from pcdet.survey.findings import Finding
 from pcdet.survey.sweeps import ground_height, intensity_scale
-from pcdet.survey.tally import SPLITS, FrameTally, tally_frames
+from pcdet.survey.tally import SPLITS, FrameTally
 
 
 @dataclass(frozen=True)
@@ -20,6 +16,12 @@ class Inspection:
     ground: float | None
     intensity_scale: float | None
     findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, frames: Sequence[FrameTally], classes: Sequence[str], findings: Iterable[Finding]) -> Self:
+        sweeps = [frame.sweep for frame in frames if frame.sweep]
+        ground, scale = (ground_height(sweeps), intensity_scale(sweeps)) if sweeps else (None, None)
+        return cls(_counts(frames, classes), ground, scale, tuple(findings))
 
     @property
     def stops(self) -> list[Finding]:
@@ -37,22 +39,6 @@ class Inspection:
         return "\n\n".join([*parts, *lines, *([] if self.stops else ["Nothing would stop a run."])])
 
 
-def inspect(config: Config) -> Inspection:
-    with _gathering_warnings() as warnings:
-        try:
-            dataset = open_dataset(config.data)
-        except UserError as error:
-            return Inspection({}, None, None, (Finding(str(error), stops=True),))
-        frames = tally_frames(dataset)
-    sweeps = [frame.sweep for frame in frames if frame.sweep]
-    return Inspection(
-        counts=_counts(frames, config.data.classes),
-        ground=ground_height(sweeps) if sweeps else None,
-        intensity_scale=intensity_scale(sweeps) if sweeps else None,
-        findings=(*listed(warnings, stops=False), *find_all(config, dataset, frames)),
-    )
-
-
 def _counts(frames: Sequence[FrameTally], classes: Sequence[str]) -> dict[str, tuple[int, ...]]:
     splits = [[frame.labels for frame in frames if frame.split == split] for split in SPLITS]
     labelled = [[labels for labels in split if labels is not None] for split in splits]
@@ -60,25 +46,3 @@ def _counts(frames: Sequence[FrameTally], classes: Sequence[str]) -> dict[str, t
     for position, name in enumerate(classes):
         counts[f"{name} boxes"] = tuple(sum(int((one.classes == position).sum()) for one in part) for part in labelled)
     return counts
-
-
-class _Gatherer(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
-
-
-@contextmanager
-def _gathering_warnings() -> Iterator[list[str]]:
-    """What the readers would say during a run goes into the report instead."""
-    logger, gatherer = logging.getLogger("pcdet.datasets"), _Gatherer()
-    propagate, logger.propagate = logger.propagate, False
-    logger.addHandler(gatherer)
-    try:
-        yield gatherer.messages
-    finally:
-        logger.removeHandler(gatherer)
-        logger.propagate = propagate

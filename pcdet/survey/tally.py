@@ -1,16 +1,11 @@
 """One pass over every frame of a data set, keeping a few numbers from each."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import singledispatch
 
 import numpy as np
 
 from pcdet.datasets.base import Dataset, Split
-from pcdet.datasets.custom import Custom
-from pcdet.datasets.kitti import Kitti
-from pcdet.datasets.kitti_format.objects import DONT_CARE, read_labels
 from pcdet.datasets.samples import within
 from pcdet.errors import UserError
 from pcdet.ops.geometry import enclosing_box
@@ -48,9 +43,7 @@ def tally_frames(dataset: Dataset) -> list[FrameTally]:
 def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> FrameTally:
     points, labels, faults = np.empty((0, 4), np.float32), None, []
     try:
-        points = (
-            dataset.scans.stored_points(frame_id) if isinstance(dataset, Custom) else dataset.scans.points(frame_id)
-        )
+        points = dataset.scans.stored_points(frame_id)
         dataset.scans.ground(frame_id)
     except UserError as error:
         faults.append(str(error))
@@ -69,7 +62,7 @@ def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> Fram
         sweep=Sweep.of(points) if measure and len(points) else None,
         labels=labels,
         hollow_boxes=0 if labels is None or faults else _count_hollow(points, labels),
-        other_names=tuple(_other_names(dataset, frame_id)) if has_others else (),
+        other_names=tuple(dataset.other_names(frame_id)) if has_others else (),
     )
 
 
@@ -79,21 +72,3 @@ def _count_hollow(points: np.ndarray, labels: Labels) -> int:
     # A box may have lost its points to another that overlaps it.
     doubtful, enclosed = np.delete(boxes, np.unique(owners[owners >= 0]), axis=0), points[owners >= 0]
     return sum(not (enclosing_box(enclosed, box[None]) == 0).any() for box in doubtful)
-
-
-@singledispatch
-def _other_names(dataset: Dataset, frame_id: str) -> Sequence[str]:
-    """Of a frame's objects outside `data.classes`, where the data set's files name them."""
-    return ()
-
-
-@_other_names.register
-def _(dataset: Custom, frame_id: str) -> Sequence[str]:
-    boxes = dataset.named_boxes(frame_id)
-    return [boxes.names[row] for row in np.flatnonzero(boxes.labels(dataset.config.classes).classes == OTHER_CLASS)]
-
-
-@_other_names.register
-def _(dataset: Kitti, frame_id: str) -> Sequence[str]:
-    names = read_labels([dataset.label_file(frame_id)]).names.tolist()
-    return [name for name in names if name not in (*dataset.class_names, DONT_CARE)]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pcdet.config.schema import DataConfig
 from pcdet.datasets import open_dataset
 from pcdet.datasets.clouds.fields import MAX_POINTS
-from pcdet.datasets.kitti_format.camera import read_calibration
+from pcdet.datasets.kitti_format.camera import read_calibration, read_camera
 from pcdet.datasets.kitti_format.objects import MAX_LABELS, read_labels
 from pcdet.datasets.kitti_format.scans import crop_to_view
 from pcdet.errors import UserError
@@ -52,7 +52,7 @@ def test_the_crop_of_every_real_scan_is_the_plain_one(kitti_sample):
     assert (len(dataset.ids("train")), len(dataset.ids("val"))) == (163, 106)
     for frame_id in dataset.ids("train") + dataset.ids("val"):
         raw = np.fromfile(dataset.layout.scans[frame_id], np.float32).reshape(-1, 4)
-        expected = plain_crop(raw, dataset.layout.calibrations[frame_id], *dataset.scans.camera(frame_id)[1])
+        expected = plain_crop(raw, dataset.layout.calibrations[frame_id], *read_camera(dataset.layout, frame_id)[1])
         assert np.array_equal(dataset.scans.points(frame_id), expected), frame_id
 
 

@@ -7,6 +7,7 @@ import pytest
 from pcdet.commands.evaluate import evaluate
 from pcdet.config.schema import DataConfig
 from pcdet.datasets import open_dataset
+from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.evaluation.scoring import score_detections
 from pcdet.structures.boxes import Detections
 
@@ -66,7 +67,7 @@ def test_openpcdets_boxes_get_its_lines_and_its_figures(kitti_sample, shared_dat
     rng = np.random.default_rng(0)
     found = {
         frame_id: Detections(
-            dataset.scans.camera(frame_id)[0].lidar_boxes(values[:, 8:15]),
+            read_camera(dataset.layout, frame_id)[0].lidar_boxes(values[:, 8:15]),
             values[:, 0].astype(np.int64),
             (values[:, 15] + rng.uniform(-4e-5, 4e-5, len(values))).astype(np.float32),
             np.arange(len(values)),

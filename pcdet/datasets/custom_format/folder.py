@@ -13,11 +13,11 @@ from typing import Self
 
 from pcdet.datasets.clouds import SUFFIXES
 from pcdet.errors import UserError
+from pcdet.run_files import CONFIG, MANIFEST
 
 LABELS = "labels"
 
 _MAX_ID_BYTES = 200
-_RUN_MARKER = "run.json"
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def find_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
     visited = set()
     for parent, subfolders, files in os.walk(folder, onerror=_refuse, followlinks=True):
         place = Path(parent)
-        if place.resolve() in visited or (_RUN_MARKER in files and "config.yaml" in files):
+        if place.resolve() in visited or (MANIFEST in files and CONFIG in files):
             subfolders.clear()
             continue
         visited.add(place.resolve())

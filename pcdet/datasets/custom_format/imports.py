@@ -7,7 +7,7 @@ from typing import Self
 
 from pcdet.datasets.custom_format.folder import LABELS
 from pcdet.errors import UserError
-from pcdet.records import Version
+from pcdet.records import Version, require_format
 
 FORMAT_VERSION = 1
 
@@ -41,8 +41,7 @@ class Imports:
 
 
 def _read_index(path: Path) -> Index:
-    if (version := Version.read(path).format_version) != FORMAT_VERSION:
-        raise UserError(f"{path} is of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+    require_format(path, FORMAT_VERSION)
     index = Index.read(path)
     if stray := next((name for name in index.labelled if "/" in name or "\\" in name), None):
         raise UserError(f"{path} lists {stray!r:.80}, which is a path and no frame id. Restore the file.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.kitti_format.objects import MAX_VALUE
 from pcdet.errors import UserError
 from pcdet.files import read_text
@@ -58,6 +59,12 @@ class Calibration:
 
 def _transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:, :3].T + matrix[:, 3]
+
+
+def read_camera(layout: Layout, frame_id: str) -> tuple[Calibration, tuple[int, int]]:
+    """A frame's calibration, and the width and height of its image."""
+    calibration, image = read_calibration(layout.calibrations[frame_id]), layout.images[frame_id]
+    return calibration, read_image_size(image) if image.exists() else calibration.likely_image_size
 
 
 def read_calibration(path: Path) -> Calibration:

@@ -36,5 +36,9 @@ class Layout:
         self.planes = FrameFolder(root / "training/planes", ".txt")
         self.simulation_marker = root / MARKER
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.simulation_marker.exists()
+
     def split(self, name: str) -> Path:
         return self.root / "ImageSets" / f"{name}.txt"

@@ -12,6 +12,7 @@ from filelock import Timeout
 from pcdet.datasets.waymo_format.cache import CachedSegment
 from pcdet.datasets.waymo_format.segment import Frame
 from pcdet.errors import UserError
+from pcdet.launch import core_count
 from pcdet.progress import track
 
 log = logging.getLogger(__name__)
@@ -43,8 +44,7 @@ def prepare(segments: Sequence[CachedSegment], interval: int) -> Wanted:
 def fill(wanted: Wanted, description: str) -> None:
     """Threads suffice: reading, inflating and the kernels all release the interpreter."""
     stop = Event()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ThreadPoolExecutor(min(cores, MAX_THREADS))
+    pool = ThreadPoolExecutor(min(core_count(), MAX_THREADS))
     try:
         # Segments that another process holds are passed over, and looked at again when the rest are done.
         while wanted:

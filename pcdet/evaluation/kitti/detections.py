@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.datasets.kitti import Kitti
+from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.datasets.kitti_format.objects import format_result, parse_results, read_labels
-from pcdet.evaluation.kitti.folders import simulation_notes
 from pcdet.evaluation.kitti.metric import score_objects
-from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.structures.boxes import Detections
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ def score_kitti_detections(
             (predictions_folder / f"{frame_id}.txt").write_text(text, encoding="utf-8")
     labels = read_labels([dataset.label_file(frame_id) for frame_id in texts])
     results = parse_results([(Path(frame_id), text) for frame_id, text in texts.items()])
-    return score_objects(labels, results, dataset.config.classes, len(texts), simulation_notes(dataset.layout))
+    return score_objects(labels, results, dataset.config.classes, len(texts), simulation_notes(dataset.simulated))
 
 
 def _result_text(dataset: Kitti, frame_id: str, detections: Detections) -> str:
-    calibration, image_size = dataset.scans.camera(frame_id)
+    calibration, image_size = read_camera(dataset.layout, frame_id)
     with np.errstate(all="ignore"):
         views = calibration.view(detections.geometry, image_size)
     finite = np.isfinite(views).all(axis=1) & np.isfinite(detections.scores)

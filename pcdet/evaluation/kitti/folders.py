@@ -7,8 +7,8 @@ from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, Objects, parse_results, read_labels
 from pcdet.errors import UserError
 from pcdet.evaluation.kitti.metric import score_objects
-from pcdet.evaluation.saved import frames_to_score, unlabelled_class_notes
-from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.saved import NOTHING_DETECTED, frames_to_score, gap_notes, unlabelled_class_notes
+from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.files import read_text
 
 _BENCHMARK_CLASSES = CLASSES[:3]
@@ -23,21 +23,13 @@ def score_folders(labels: Path, predictions: Path, split: Path | None) -> Scores
             f"{len(unknown)} of the {len(ids)} frames in {split or result_folder} have no label file in "
             f"{label_folder} ({sample_of(unknown)}). Check --labels, or give a --split without them."
         )
-    notes = simulation_notes(Layout(label_folder.resolve().parent.parent))
-    if missing := [frame_id for frame_id in ids if frame_id not in predicted]:
-        notes.append(
-            f"{len(missing)} of the {len(ids)} frames in {split} have no prediction file ({sample_of(missing)}). "
-            "They count as frames where nothing was detected."
-        )
+    notes = simulation_notes(Layout(label_folder.resolve().parent.parent).is_simulated)
+    notes += gap_notes(ids, predicted, f"in {split} have no prediction file", NOTHING_DETECTED)
     truth = read_labels([labelled[frame_id] for frame_id in ids])
     results = parse_results([(path, read_text(path)) if path else (Path(), "") for path in map(predicted.get, ids)])
     classes, strangers = _classes(truth, results)
     notes += unlabelled_class_notes(strangers, classes)
     return score_objects(truth, results, classes, len(ids), notes)
-
-
-def simulation_notes(layout: Layout) -> list[str]:
-    return ["The data is simulated."] if layout.simulation_marker.exists() else []
 
 
 def _find_files(flag: str, path: Path, subfolders: tuple[str, ...]) -> tuple[Path, dict[str, Path]]:

@@ -1,4 +1,4 @@
-"""Scoring and saving a detector's boxes on the user's own clouds."""
+"""Scoring and saving a detector's boxes, on a data set that has no metric of its own."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
 from pcdet.evaluation.plain.metric import plain_ap
-from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.structures.boxes import Detections
 
 log = logging.getLogger(__name__)
@@ -23,11 +23,10 @@ def score_plain_detections(
     if predictions_folder is not None:
         write_predictions(predictions_folder, detections, data.classes)
     labels = {frame_id: dataset.labels(frame_id) for frame_id in detections if dataset.has_labels(frame_id)}
-    waiting = len(detections) - len(labels)
-    notes = [f"{waiting} of the {len(detections)} validation frames have no labels, and are not scored."]
-    return plain_ap(
-        labels, detections, data.classes, data.iou_thresholds, data.distance_bands, notes if waiting else []
-    )
+    notes = simulation_notes(dataset.simulated)
+    if waiting := len(detections) - len(labels):
+        notes.append(f"{waiting} of the {len(detections)} validation frames have no labels, and are not scored.")
+    return plain_ap(labels, detections, data.classes, data.iou_thresholds, data.distance_bands, notes)
 
 
 def write_predictions(folder: Path, detections: Mapping[str, Detections], classes: Sequence[str]) -> None:

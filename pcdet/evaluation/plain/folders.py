@@ -1,6 +1,6 @@
 """Scoring a folder of predictions in plain text."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,13 +8,12 @@ from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_ke
 from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
 from pcdet.datasets.ids import sample_of
 from pcdet.errors import UserError, suggest
-from pcdet.evaluation.saved import frames_to_score, unlabelled_class_notes
+from pcdet.evaluation.saved import frames_to_score, gap_notes, unlabelled_class_notes
 from pcdet.evaluation.scores import Scores
 from pcdet.files import read_text
 
 if TYPE_CHECKING:
     from pcdet.config.schema import DataConfig
-
 
 _UNPREDICTED = "have no prediction file, so nothing was detected there"
 _IMPORTED = "Check --labels: to count the labels that a run has imported, give the run's folder."
@@ -48,8 +47,8 @@ def score_plain_folders(
         label_files = {f"{head}__{name}": path for head in heads for name, path in label_files.items()}
     if label_files.keys().isdisjoint(ids):
         raise UserError(f"No frame to score ({sample_of(ids)}) has a label file in {labels}. {_IMPORTED}")
-    notes = _gap(ids, label_files, "have no label file, and are not scored", _IMPORTED)
-    notes += _gap(ids, result_files, _UNPREDICTED)
+    notes = gap_notes(ids, label_files, "have no label file, and are not scored", _IMPORTED)
+    notes += gap_notes(ids, result_files, _UNPREDICTED)
     truth = {name: read_boxes(label_files[name]) for name in ids if name in label_files}
     found = _read_predictions(result_files, truth)
 
@@ -87,17 +86,12 @@ def score_against_dataset(
         data.classes,
         data.iou_thresholds | _thresholds(iou, data.classes),
         data.distance_bands,
-        _gap(ids, truth, "have no labels, and are not scored") + _gap(ids, result_files, _UNPREDICTED),
+        gap_notes(ids, truth, "have no labels, and are not scored") + gap_notes(ids, result_files, _UNPREDICTED),
     )
 
 
 def _read_predictions(files: Mapping[str, Path], ids: Iterable[str]) -> dict[str, NamedBoxes]:
     return {name: read_boxes(files[name], scored=True, strict=True) for name in ids if name in files}
-
-
-def _gap(ids: Sequence[str], present: Container[str], fate: str, remedy: str = "") -> list[str]:
-    absent = [name for name in ids if name not in present]
-    return [f"{len(absent)} of the {len(ids)} frames {fate} ({sample_of(absent)}). {remedy}".rstrip()] if absent else []
 
 
 def _files(flag: str, folder: Path, subfolder: str) -> dict[str, Path]:

@@ -10,7 +10,7 @@ import numpy as np
 from pcdet.datasets.waymo import Waymo
 from pcdet.datasets.waymo_format.objects import LABEL, PREDICTION, TYPES, is_finite, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
-from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.evaluation.waymo.metric import require_point_counts, score_objects
 from pcdet.structures.boxes import Detections
 
@@ -30,7 +30,7 @@ def score_waymo_detections(
     """The scored frames' labels are saved too, since Waymo's own file of labels covers every frame."""
     ids = list(detections)
     predictions = _join(PREDICTION, [_rows(dataset, frame_id, detections[frame_id]) for frame_id in ids])
-    notes = ["The data is simulated."] if dataset.simulated else []
+    notes = simulation_notes(dataset.simulated)
     frames, timed = _keys(dataset, ids)
     if predictions_folder is not None:
         notes += [] if timed else [_UNTIMED]

@@ -10,6 +10,7 @@ from pcdet.datasets.waymo_format.objects import TYPES
 from pcdet.datasets.waymo_format.segment import segment_name
 from pcdet.datasets.waymo_format.submission import FrameKey, ObjectsFile
 from pcdet.errors import UserError
+from pcdet.evaluation.saved import NOTHING_DETECTED, gap_notes
 from pcdet.evaluation.scores import Scores
 from pcdet.evaluation.waymo.metric import require_point_counts, score_objects, summarise
 from pcdet.evaluation.waymo.official import official_metrics
@@ -35,8 +36,9 @@ def score_files(labels: Path, predictions: Path, split: Path | None, official: P
         frames = _listed(frames, split)
     truth, found = _renumbered(truth, labelled, frames), _renumbered(found, predicted, frames)
     classes = [name for name, kind in TYPES.items() if name != "Sign" or kind in found["type"]]
-    notes = _gaps(frames, labelled, "labels", "Whatever is predicted there counts as false.")
-    notes += _gaps(frames, predicted, "predictions", "They count as frames where nothing was detected.")
+    names = sorted(map(str, frames))
+    notes = gap_notes(names, set(map(str, labelled)), "have no labels", "Whatever is predicted there counts as false.")
+    notes += gap_notes(names, set(map(str, predicted)), "have no predictions", NOTHING_DETECTED)
     if strangers := np.count_nonzero(~np.isin(found["type"], list(TYPES.values()))):
         notes.append(f"{strangers} prediction(s) have a type other than 1 to 4, and are not scored.")
     if official is None:
@@ -68,9 +70,3 @@ def _renumbered(objects: np.ndarray, own: Sequence[FrameKey], frames: Sequence[F
     positions = {frame: position for position, frame in enumerate(frames)}
     objects["frame"] = np.array([positions.get(frame, -1) for frame in own], int)[objects["frame"]]
     return objects[objects["frame"] >= 0]
-
-
-def _gaps(frames: Sequence[FrameKey], present: Sequence[FrameKey], what: str, outcome: str) -> list[str]:
-    if missing := sorted(map(str, set(frames) - set(present))):
-        return [f"{len(missing)} of the {len(frames)} frames have no {what} ({sample_of(missing)}). {outcome}"]
-    return []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.datasets.kitti_format.camera import Calibration, read_calibration, read_ground, read_image_size
+from pcdet.datasets.kitti_format.camera import Calibration, read_camera, read_ground
 from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.kitti_format.objects import DONT_CARE, read_labels
 
@@ -26,15 +26,15 @@ class RealFrame:
 def read_frame(layout: Layout, frame_id: str) -> RealFrame:
     objects = read_labels([layout.labels[frame_id]])
     objects = objects[objects.names != DONT_CARE]
-    calibration = read_calibration(layout.calibrations[frame_id])
-    image, plane = layout.images[frame_id], layout.planes[frame_id]
+    calibration, image_size = read_camera(layout, frame_id)
+    plane = layout.planes[frame_id]
     return RealFrame(
         id=frame_id,
         names=objects.names.tolist(),
         boxes=calibration.lidar_boxes(objects.boxes).astype(np.float64),
         occlusions=objects.occlusion,
         calibration=calibration,
-        image_size=read_image_size(image) if image.exists() else calibration.likely_image_size,
+        image_size=image_size,
         plane=read_ground(plane, calibration) if plane.exists() else None,
         label_file=layout.labels[frame_id].read_bytes(),
         calibration_file=layout.calibrations[frame_id].read_bytes(),

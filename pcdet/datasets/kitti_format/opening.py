@@ -1,0 +1,97 @@
+"""Opening a KITTI folder: its splits, and all that can be checked without reading a scan or a label file."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
+from pcdet.datasets.kitti_format.scans import check_scan_size
+from pcdet.errors import UserError, suggest
+
+log = logging.getLogger(__name__)
+
+_BENCHMARK_URL = "https://www.cvlibs.net/datasets/kitti/eval_object.php?obj_benchmark=3d"
+_SPLITS_URL = "https://raw.githubusercontent.com/open-mmlab/OpenPCDet/master/data/kitti/ImageSets"
+
+
+def open_splits(layout: Layout, train_split: str, val_split: str) -> tuple[list[str], list[str]]:
+    """The ids of the two named lists."""
+    _check_download(layout)
+    paths = layout.split(train_split), layout.split(val_split)
+    train, val = _read_splits(layout, paths)
+    for path, ids in zip(paths, (train, val), strict=True):
+        _check_frames(layout, path, ids)
+    _report_assumptions(layout, train, val)
+    return train, val
+
+
+def _check_download(layout: Layout) -> None:
+    if not layout.scans.path.is_dir():
+        raise UserError(
+            f"No KITTI data in {layout.root}: {layout.scans.path} is missing.\n"
+            f"Download these from {_BENCHMARK_URL}\n"
+            "  data_object_velodyne.zip (29 GB), data_object_calib.zip, data_object_label_2.zip\n"
+            f"and unzip them in {layout.root}, which gives training/velodyne, training/calib and training/label_2.\n"
+            f"Then fetch the usual split:\n  {_fetch_splits(layout)}\n"
+            "If KITTI is elsewhere, give the folder that holds training/ with --data. "
+            "The config demo/second_crb needs no download."
+        )
+
+
+def _fetch_splits(layout: Layout) -> str:
+    return f"curl -fL --create-dirs -o {shlex.quote(str(layout.split('#1')))} '{_SPLITS_URL}/{{train,val}}.txt'"
+
+
+def _read_splits(layout: Layout, paths: Sequence[Path]) -> tuple[list[str], list[str]]:
+    for path in paths:
+        if path.is_file():
+            continue
+        if path.stem in ("train", "val"):
+            raise UserError(
+                f"{path} is missing: KITTI's download has no split into training and validation frames. "
+                f"Fetch the usual one:\n  {_fetch_splits(layout)}"
+            )
+        known = sorted({"train", "val"} | FrameFolder(path.parent, path.suffix).ids())
+        raise UserError(f"{path} is missing. Check data.train_split and data.val_split. {suggest(path.stem, known)}")
+    scanned = layout.scans.ids()
+    train, val = (read_ids(path, scanned) for path in paths)
+    if paths[0] == paths[1]:
+        log.warning("Both splits are %s, so AP is measured on frames that training has seen.", paths[0])
+    elif leaked := sorted(set(train) & set(val)):
+        raise UserError(
+            f"{len(leaked)} frame(s) are in both {paths[0]} and {paths[1]} ({sample_of(leaked)}), "
+            "so AP would be measured on training data. Remove them from one list."
+        )
+    return train, val
+
+
+def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
+    if not ids:
+        log.warning("%s lists no frames.", split)
+    for folder, archive in ((layout.scans, "velodyne"), (layout.calibrations, "calib")):
+        if missing := folder.missing(ids):
+            raise UserError(
+                f"{len(missing)} of the {len(ids)} frames in {split} have no file in {folder.path}, such as "
+                f"'{folder[missing[0]].name}'. Unzip data_object_{archive}.zip in {layout.root}, or mend the list: "
+                "it holds one id a line, such as 000123, and nothing else."
+            )
+    for frame_id in ids:
+        check_scan_size(layout.scans[frame_id])
+
+
+def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> None:
+    if layout.is_simulated:
+        log.info("%s holds simulated data.", layout.root)
+    every = list(dict.fromkeys(train + val))
+    optional = (
+        (layout.images, every, "assuming the image size that goes with each calibration in KITTI, or else 1242×375"),
+        (layout.planes, train, "assuming no road plane there, so pasted objects keep their own height"),
+    )
+    for folder, wanted, assumption in optional:
+        if missing := folder.missing(wanted):
+            log.warning(
+                "%s has no file for %d of %d frames (%s): %s.",
+                *(folder.path, len(missing), len(wanted), sample_of(missing), assumption),
+            )
