@@ -100,7 +100,8 @@ class AnchorHead(nn.Module):
         scores = outputs.class_logits.amax(-1)
         best = scores.topk(min(config.top, scores.shape[1])).indices
         boxes = self.boxes(take(outputs.regression, best), best)
-        kept = nms(boxes, occupied * best.shape[1], config.iou, config.keep)
+        counts = torch.where(occupied, best.shape[1], 0)
+        kept = nms(boxes, counts, config.iou, config.keep)
         valid, kept = kept >= 0, kept.clamp(min=0)
         anchors = best.gather(1, kept)
         boxes, logits = (

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pcdet.models.seeded import seeded
+
 
 class LossPredictor(nn.Module):
     def __init__(self, widths: Sequence[int], candidate_count: int) -> None:
@@ -39,8 +41,7 @@ def train_loss_predictor(
     learning_rate: float,
     rng: np.random.Generator,
 ) -> LossPredictor:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    with seeded(int(rng.integers(2**63))):
         predictor = LossPredictor([layer.shape[-1] for layer in activations], valid.shape[1]).to(valid.device)
     optimiser = torch.optim.Adam(predictor.parameters(), learning_rate)
     with torch.enable_grad():

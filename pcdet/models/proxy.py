@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pcdet.models.seeded import seeded
+
 HIDDEN_WIDTHS = (512, 100)
 
 
@@ -19,8 +21,7 @@ class Proxy(nn.Module):
         def gaussian(columns: int) -> nn.Parameter:
             return nn.Parameter(torch.randn(sketch_width, columns) / sketch_width**0.5, requires_grad=False)
 
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in widths)
             self.input_sketches = nn.ParameterList(gaussian(inputs + 1) for inputs, _ in widths)
             self.slope_sketches = nn.ParameterList(gaussian(outputs) for _, outputs in widths)

@@ -76,6 +76,7 @@ def roi_losses(candidates: Candidates, refinement: Refinement, targets: RoiTarge
     residuals = refinement.residuals * targets.foreground[..., None]
     corners = unit_lattice(2, 0.5, residuals.device)
     predicted, true = place_in(decode_locally(residuals, candidates.boxes), corners), place_in(targets.boxes, corners)
+    # Reversing the four upright edges swaps each with the one across the box.
     half_turned = true.unflatten(-2, (4, 2)).flip(-3).flatten(-3, -2)
     distances = torch.minimum((predicted - true).norm(dim=-1), (predicted - half_turned).norm(dim=-1))
     per_roi = {

@@ -30,6 +30,7 @@ def sample_rois(iou: Tensor, valid: Tensor, config: RoiSamplingConfig, generator
 
     The frames of a batch share their random numbers, so that a frame's sample does not depend on its neighbours.
     """
+    # Groups are numbered in that order from 0, and padding is 3. Sorting lays them end to end, each shuffled.
     group = torch.where(valid, (iou < config.foreground_iou).long() + (iou < config.hard_iou), 3)
     shuffle = torch.rand(iou.shape[1], generator=generator, device=iou.device)
     by_group = (group + shuffle / 2).argsort(dim=1, stable=True)
@@ -41,6 +42,7 @@ def sample_rois(iou: Tensor, valid: Tensor, config: RoiSamplingConfig, generator
     rest = config.count - foreground_slots
     hard_slots = torch.where(easy > 0, torch.minimum((rest * config.hard_share).long(), hard), rest)
 
+    # Each slot takes a member of its group, going round that group as often as it must.
     slot = torch.arange(config.count, device=iou.device)
     slot_group = (slot >= foreground_slots[:, None]).long() + (slot >= (foreground_slots + hard_slots)[:, None])
     first, size = (sizes.cumsum(1) - sizes).gather(1, slot_group), sizes.gather(1, slot_group)

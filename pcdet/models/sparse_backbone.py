@@ -1,6 +1,7 @@
 """The 3D backbone: four stages of sparse convolutions, flattened into a bird's-eye map."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -26,10 +27,7 @@ class SparseBackbone(nn.Module):
     def __init__(self, config: SparseConfig, inputs: int, shape: Triple) -> None:
         super().__init__()
         first, *later = config.widths
-        self.entries = nn.ModuleList(
-            backbone_layer(before, width, 27)
-            for before, width in zip((inputs, *config.widths), config.widths, strict=False)
-        )
+        self.entries = nn.ModuleList(backbone_layer(*widths, 27) for widths in pairwise((inputs, *config.widths)))
         self.stages = nn.ModuleList(
             Layers(backbone_layer(width, width, 27) for _ in range(depth))
             for width, depth in [(first, 1), *((width, 2) for width in later)]
@@ -43,19 +41,20 @@ class SparseBackbone(nn.Module):
     def forward(self, sites: Sites, voxels: Tensor, dtype: torch.dtype) -> list[Volume]:
         """Each stage's output, then the flattened volume."""
         # Every table is built first, so that a GPU waits for the host before the heavy work and not during it.
-        levels, entries, inner = [sites], [], []
+        levels, within, between = [sites], [], []
         for window in (*DOWNSAMPLING, FLATTENING):
-            inner.append(levels[-1].submanifold())
-            after, wiring = levels[-1].convolved(window)
-            levels.append(after)
-            entries.append(wiring)
+            within.append(levels[-1].submanifold())
+            coarser, wiring = levels[-1].convolved(window)
+            levels.append(coarser)
+            between.append(wiring)
+        *into_stages, into_exit = within[0], *between
 
         # The voxels hold coordinates, which bfloat16 would round to half a metre, so the first layer is float32.
         x, outputs = voxels, []
-        for entry, stage, into, within in zip(self.entries, self.stages, [inner[0], *entries], inner, strict=False):
-            x = stage(entry(x, into).to(dtype), within)
+        for entry, into, stage, inside in zip(self.entries, into_stages, self.stages, within, strict=True):
+            x = stage(entry(x, into).to(dtype), inside)
             outputs.append(x)
-        outputs.append(self.exit(x, entries[-1]))
+        outputs.append(self.exit(x, into_exit))
         return [Volume(*pair) for pair in zip(levels, outputs, strict=True)]
 
 

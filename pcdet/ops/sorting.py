@@ -14,10 +14,11 @@ def sorted_unique(keys: Tensor, filler: int) -> Tensor:
 
 
 def stable_sort(keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Sorted keys and their former positions. The bits of a key and of a position must fit into 63."""
-    if keys.is_cuda:
-        return keys.sort(stable=True)
+    """Sorted keys, which are not negative, and their former positions."""
+    # On the CPU a key and its position share one word, unless a huge grid and a huge batch leave no room for that.
     shift = len(keys).bit_length()
+    if keys.is_cuda or keys.numpy().max(initial=0) >> (63 - shift):
+        return keys.sort(stable=True)
     packed = keys << shift | torch.arange(len(keys))
     packed.numpy().sort()
     return packed >> shift, packed & ((1 << shift) - 1)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pcdet.ops.matching import BACKGROUND, IGNORED, match_anchors
 from pcdet.ops.sampling import farthest_points
+from pcdet.ops.sorting import stable_sort
 from pcdet.ops.voxels import VoxelGrid, voxelise
 from pcdet.structures.batches import Frames
 
@@ -96,3 +97,9 @@ def test_wild_coordinates_fall_in_no_voxel(device, value):
     frames = Frames.pack("a", [np.float32([[value, 0, 0, 0], [0.5, 0.5, 0.5, 1]])]).to(device)
     _, means = voxelise(frames, VoxelGrid((0, 0, 0, 1, 1, 1), (1, 1, 1)), 5, 10)
     assert means.tolist() == [[0.5, 0.5, 0.5, 1]]
+
+
+@pytest.mark.parametrize("bits", [8, 53, 54, 62])
+def test_sorting_is_stable_even_where_a_key_and_its_position_overflow_a_word(bits):
+    keys = torch.from_numpy(np.random.default_rng(0).integers(2**bits, size=100).repeat(10))
+    torch.testing.assert_close(tuple(stable_sort(keys)), tuple(keys.sort(stable=True)), rtol=0, atol=0)

@@ -13,8 +13,7 @@ DETECTORS: "Registry[Detector]" = Registry("detector", __name__, ["second", "sec
 
 def build_detector(config: "Config") -> "Detector":
     """An untrained detector on the CPU, whose weights depend on `config.seed` alone."""
-    import torch
+    from pcdet.models.seeded import seeded  # Checking a config's names must not import torch.
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
+    with seeded(config.seed):
         return DETECTORS[config.model.name](config.model, config.data)

@@ -47,6 +47,7 @@ class Detector(nn.Module, ABC):
     refines_boxes: ClassVar[bool] = True
     """Whether `refine` returns residuals."""
     needs_site_order: ClassVar[bool] = False
+    """Whether it pools sparse sites in balls, whose members depend on the sites' `Arrival`."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -134,7 +135,9 @@ class Detector(nn.Module, ABC):
         """The candidates' features."""
 
     def _later_losses(self, scene: Scene, targets: Targets, generator: torch.Generator) -> dict[str, LossTerm]:
+        """Those beyond the dense head's, each under its name in `model.loss_weights`."""
         return {}
 
     def _suppress(self, boxes: Tensor, scores: Tensor, eligible: Tensor) -> Tensor:
+        """(frames, R) bool: the eligible rows that stay. With one stage, NMS has run already."""
         return eligible

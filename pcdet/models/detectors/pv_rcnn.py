@@ -30,7 +30,7 @@ class PvRcnn(TwoStageDetector):
         )
         self.roi_pooling = BallPooling(config.roi.balls, config.keypoints.width)
         self.roi_head = RoiHead(
-            config.roi, config.roi.grid**3 * self.roi_pooling.width, config.dropout, refines_boxes=True
+            config.roi, config.roi.grid**3 * self.roi_pooling.width, config.dropout, self.refines_boxes
         )
 
     def _encode(self, frames: Frames) -> Scene:

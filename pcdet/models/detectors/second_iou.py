@@ -18,7 +18,7 @@ class SecondIou(TwoStageDetector):
 
     def __init__(self, config: ModelConfig, data: DataConfig) -> None:
         super().__init__(config, data)
-        self.roi_head = RoiHead(config.roi, config.roi.grid**2 * self.bev.width, config.dropout, refines_boxes=False)
+        self.roi_head = RoiHead(config.roi, config.roi.grid**2 * self.bev.width, config.dropout, self.refines_boxes)
 
     def _pool(self, scene: Scene, boxes: Tensor, targets: Targets | None) -> tuple[Tensor, dict[str, LossTerm]]:
         steps = torch.linspace(-0.5, 0.5, self.config.roi.grid, device=boxes.device)
