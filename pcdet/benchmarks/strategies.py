@@ -16,10 +16,12 @@ import torch
 
 from pcdet.benchmarks.rows import Row
 from pcdet.benchmarks.stand_in_signals import StandInScanner
+from pcdet.benchmarks.workloads import Workload
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
+from pcdet.models.detectors import build_detector
 from pcdet.models.detectors.base import Detector
 from pcdet.strategies import STRATEGIES
 from pcdet.strategies.base import BUILT_IN
@@ -62,6 +64,11 @@ class _Cost(NamedTuple):
     scan: float
     arithmetic: float
     peak_gb: float
+
+
+def scan_rows(load: Workload, runtime: Runtime) -> list[Row]:
+    detector = build_detector(load.config).place(runtime.device, runtime.dtype).eval()
+    return scan_costs(load.config, detector, load.scans, list(load.labels)[: 16 * runtime.batch_size])
 
 
 @torch.no_grad()

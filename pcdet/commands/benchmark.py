@@ -4,12 +4,14 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
 
-from pcdet.benchmarks import operators, strategies
+from pcdet.benchmarks import operators, strategies, waymo
 from pcdet.benchmarks.detectors import OPENPCDET_YARDS, detector_rows
 from pcdet.benchmarks.rows import HEADER, Row
 from pcdet.benchmarks.start_up import start_up_rows
@@ -17,24 +19,31 @@ from pcdet.benchmarks.timing import yard
 from pcdet.benchmarks.workloads import SIZES, Workload, voxel_limits
 from pcdet.commands.configs import load_config
 from pcdet.commands.simulate import simulate
+from pcdet.config.schema import Config
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError, suggest
 from pcdet.files import write_text
-from pcdet.models.detectors import build_detector
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Bench:
-    root: Path
+    data: Path | None
+    scratch: Path
     device: str
     overrides: Sequence[str]
 
-    def prepare(self, model: str, size: str) -> tuple[Workload, Runtime]:
-        settings = [f"data.root={json.dumps(str(self.root))}", f"device={self.device}", *voxel_limits(size)]
-        config = load_config(f"kitti/{model}", [*settings, *self.overrides])
-        return Workload.of(config, size), Runtime.from_config(config)
+    @cached_property
+    def root(self) -> Path:
+        """The KITTI folder, which is simulated when a part first needs one and none is given."""
+        if self.data:
+            return self.data
+        logger.info("Timing simulated scans. The baselines hold for real ones: pass a KITTI folder as --data.")
+        return simulate(self.scratch / "data", frames=64)
+
+    def config(self, model: str, *settings: str) -> Config:
+        return load_config(f"kitti/{model}", [f"device={self.device}", *settings, *self.overrides])
 
     def each(
         self,
@@ -42,18 +51,9 @@ class _Bench:
         models: Iterable[str] = ("pv_rcnn",),
         sizes: Iterable[str] = SIZES,
     ) -> Iterator[Row]:
-        return (row for size in sizes for model in models for row in rows(*self.prepare(model, size)))
-
-
-def _scan_rows(load: Workload, runtime: Runtime) -> Iterable[Row]:
-    detector = build_detector(load.config).place(runtime.device, runtime.dtype).eval()
-    return strategies.scan_costs(load.config, detector, load.scans, list(load.labels)[: 16 * runtime.batch_size])
-
-
-def _waymo_rows(_: _Bench) -> Iterable[Row]:
-    from pcdet.benchmarks import waymo  # It needs the waymo extra.
-
-    return waymo.rows()
+        for size, model in product(sizes, models):
+            config = self.config(model, f"data.root={json.dumps(str(self.root))}", *voxel_limits(size))
+            yield from rows(Workload.of(config, size), Runtime.from_config(config))
 
 
 _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
@@ -62,11 +62,11 @@ _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
     "loading": lambda bench: bench.each(operators.loading_rows),
     "detectors": lambda bench: bench.each(detector_rows, OPENPCDET_YARDS, ["KITTI"]),
     "sizes": lambda bench: bench.each(detector_rows, OPENPCDET_YARDS, ["small", "10×"]),
-    "start-up": lambda bench: start_up_rows(bench.root),
-    "scans": lambda bench: bench.each(_scan_rows, ["second_iou"], ["KITTI"]),
+    "start-up": lambda bench: start_up_rows(bench.data),
+    "scans": lambda bench: bench.each(strategies.scan_rows, ["second_iou"], ["KITTI"]),
     "arithmetic": lambda bench: strategies.arithmetic_times(),
     "scaling": lambda bench: strategies.scaling(),
-    "waymo": _waymo_rows,
+    "waymo": lambda bench: waymo.rows(),
 }
 _ON_REQUEST = ("scaling", "waymo")
 
@@ -83,10 +83,8 @@ def benchmark(
         if part not in _PARTS:
             raise UserError(f"Unknown benchmark part '{part}'. {suggest(part, _PARTS)}")
     with TemporaryDirectory() as scratch:
-        if data is None:
-            logger.info("Timing simulated scans. The baselines hold for real ones: pass a KITTI folder as --data.")
-        bench = _Bench(Path(data or simulate(Path(scratch, "data"), frames=64)), device, overrides)
-        _, runtime = bench.prepare("second", "KITTI")
+        bench = _Bench(Path(data) if data else None, Path(scratch), device, overrides)
+        runtime = Runtime.from_config(bench.config("second"))
         if runtime.device.type == "cuda":
             print(torch.cuda.get_device_name(runtime.device))
         else:

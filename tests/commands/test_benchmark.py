@@ -4,6 +4,7 @@ import pytest
 
 from pcdet.benchmarks.rows import Row
 from pcdet.cli.main import main
+from pcdet.commands import benchmark
 
 NARROW = [
     "model.voxels.size=[0.4,0.4,0.1]",
@@ -21,6 +22,14 @@ def test_rows_are_printed_and_saved_with_their_baselines(tiny_root, tmp_path, ca
     assert len(rows) == 3 * 9 + 3 * 2 + 3 * 2
     assert all(row["name"] in printed for row in rows)
     assert [row["baseline"] for row in rows[-6:]] == [24, 82, 25, 81, 56, 145]
+
+
+def test_a_part_that_reads_no_kitti_frames_simulates_none(monkeypatch):
+    rows = [Row("metric", 1, "s")]
+    monkeypatch.setattr(benchmark.waymo, "rows", lambda: rows)
+    monkeypatch.setattr(benchmark, "yard", lambda: 1)
+    monkeypatch.setattr(benchmark, "simulate", lambda *_, **__: pytest.fail("frames were simulated"))
+    assert benchmark.benchmark(device="cpu", parts=["waymo"]) == rows
 
 
 def test_an_unknown_part_is_named(capsys):
