@@ -146,7 +146,7 @@ class LossWeights(Section):
 
 class ModelConfig(Section):
     name: RegisteredName
-    """`second`, `second_iou` or `pv_rcnn`."""
+    """`second`, `second_iou`, `pv_rcnn` or a plugin's detector."""
     voxels: VoxelConfig = VoxelConfig()
     sparse: SparseConfig = SparseConfig()
     bev: Annotated[tuple[BevBlockConfig, ...], Field(min_length=1)] = (

@@ -196,7 +196,7 @@ class Config(Section):
     workers: Annotated[int, Field(ge=0, le=256)] | None = None
     """Processes that load data. By default, what suits the device. Results do not depend on it."""
     plugins: Names = ()
-    """Python files or modules that define more strategies."""
+    """Python files or modules that define more strategies, detectors or data sets."""
     data: DataConfig
     augment: AugmentConfig = AugmentConfig()
     model: ModelConfig
