@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -12,6 +13,7 @@ from pcdet.errors import UserError
 
 MAX_CHARACTERS = 30_000_000
 _PIECE = 50_000
+_FLUSHERS = 32
 
 
 def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
@@ -37,8 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with _writing(scratch, path):
             yield scratch
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
+            _flush([scratch])
             scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -53,6 +54,10 @@ def creating(folder: Path) -> Iterator[Path]:
     try:
         with _writing(scratch, folder):
             yield scratch
+            files = [path for path in scratch.rglob("*") if path.is_file()]
+            # Each flush takes milliseconds, but a disk serves those that wait together at once.
+            with ThreadPoolExecutor(_FLUSHERS) as flushers:
+                list(flushers.map(_flush, (files[first::_FLUSHERS] for first in range(_FLUSHERS))))
             scratch.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -61,6 +66,12 @@ def creating(folder: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def _flush(files: Iterable[Path]) -> None:
+    for path in files:
+        with path.open("rb+") as written:
+            os.fsync(written.fileno())
 
 
 @contextmanager

@@ -10,7 +10,6 @@ import numpy as np
 
 from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, read_header, wanted_fields
 from pcdet.extras import require
-from pcdet.files import replacing
 
 _MAX_POINT_BYTES = 16_384
 _LZF_MAX_RATIO = 88
@@ -52,8 +51,7 @@ def write_pcd(path: Path, points: np.ndarray) -> None:
         "FIELDS x y z intensity\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\n"
         f"WIDTH {len(rows)}\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {len(rows)}\nDATA binary\n"
     )
-    with replacing(path) as scratch:
-        scratch.write_bytes(header.encode() + rows.tobytes())
+    path.write_bytes(header.encode() + rows.tobytes())
 
 
 def _read_header(file: BinaryIO) -> _Header:

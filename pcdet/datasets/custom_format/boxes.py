@@ -12,7 +12,7 @@ import numpy as np
 
 from pcdet.config.spelling import folded
 from pcdet.errors import UserError
-from pcdet.files import read_text, write_text
+from pcdet.files import read_text
 from pcdet.structures.boxes import MIN_SIZE, OTHER_CLASS, Boxes, Detections, Labels
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def format_boxes(boxes: NamedBoxes) -> str:
 
 
 def write_boxes(path: Path, boxes: NamedBoxes) -> None:
-    write_text(path, format_boxes(boxes))
+    path.write_text(format_boxes(boxes), encoding="utf-8", newline="")
 
 
 def _box_lines(text: str, path: PurePath) -> list[tuple[str, list[str]]]:
