@@ -1,6 +1,7 @@
 """Making batches ahead of the device that needs them."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -14,18 +15,19 @@ Key = TypeVar("Key")
 Batch = TypeVar("Batch")
 
 
-def load_batches(make: Callable[[Key], Batch], keys: Sequence[Key], runtime: Runtime) -> Generator[Batch, None, None]:
+def load_batches(make: Callable[[Key], Batch], keys: Iterable[Key], runtime: Runtime) -> Generator[Batch, None, None]:
     """`make(key)` for each key in order, pinned if a GPU will take it. Workers start once, for all the keys."""
-    if not keys:
+    keys = iter(keys)
+    if not (early := list(islice(keys, 1 + runtime.workers))):
         return
     # Made before the workers fork, so that they inherit compiled kernels.
-    first = make(keys[0])
+    first = make(early[0])
     rest: DataLoader = DataLoader(
         _Maker(make),
-        sampler=keys[1:],
+        sampler=chain(early[1:], keys),
         batch_size=None,
         collate_fn=_shared,
-        num_workers=min(runtime.workers, len(keys) - 1),
+        num_workers=len(early) - 1,
         pin_memory=runtime.device.type == "cuda",
         generator=torch.Generator(),  # Or the loader would draw from the global one.
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, tee
 from pathlib import Path
 
 import torch
@@ -97,17 +97,17 @@ class _Course:
     ) -> Generator[EpochLog, None, None]:
         train, seed = self.config.train, self.config.seed
         plan = partial(plan_epoch, self.ids, train.batch_size, seed, self.round_index)
-        steps = [step for epoch in range(self.first_epoch, train.epochs) for step in plan(epoch)]
-        extra_epoch = plan(train.epochs)
+        epochs, extra_epoch = range(self.first_epoch, train.epochs), plan(train.epochs)
         epoch_length = len(extra_epoch)
-        passes = steps + extra_epoch[:MAX_STATISTICS_BATCHES]
+        # Epoch by epoch, since all the steps of a large training would take hundreds of megabytes.
+        passes, to_load = tee(chain(chain.from_iterable(map(plan, epochs)), extra_epoch[:MAX_STATISTICS_BATCHES]))
         learner.prepare({len(step.ids) for step in extra_epoch})
         make_batch = partial(_make_batch, self.samples, train.epochs)
-        batches = load_batches(make_batch, list(map(learner.share, passes)), self.runtime)
+        batches = load_batches(make_batch, map(learner.share, to_load), self.runtime)
         results = _compute_losses(learner, passes, batches, seed, self.round_index)
 
-        with closing(batches), track(steps, "Training") as bar:
-            for epoch in range(self.first_epoch, train.epochs):
+        with closing(batches), track(range(len(epochs) * epoch_length), "Training") as bar:
+            for epoch in epochs:
                 watch = EpochWatch()
                 for step, losses in islice(results, epoch_length):
                     rate, beta1 = one_cycle(step.number, train.epochs * epoch_length, train)

@@ -45,6 +45,15 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
     assert names == {"checkpoint.pth", "config.yaml", "tensorboard", *records}
 
 
+def test_an_epoch_is_planned_only_when_it_is_due(config, tmp_path, monkeypatch):
+    planned = []
+    monkeypatch.setattr(training, "plan_epoch", lambda *args: planned.append(args[-1]) or plan_epoch(*args))
+    interrupt(monkeypatch, Optimiser, "descend")
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path)
+    assert planned == [EPOCHS, 0]
+
+
 @pytest.mark.parametrize(
     ("stop", "steps_left"), [((Optimiser, "descend", 5), 6), ((training, "estimate_statistics"), 0)]
 )
