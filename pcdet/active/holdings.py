@@ -63,4 +63,5 @@ def _without_prelabels(
             len(copied),
             sample_of(copied),
         )
-    return {frame_id: labels for frame_id, labels in own.items() if frame_id not in copied}
+    left_out = set(copied)
+    return {frame_id: labels for frame_id, labels in own.items() if frame_id not in left_out}

@@ -64,8 +64,8 @@ def import_labels(
         raise UserError(f"--skip: {run} has no frame {sample_of(unknown)}. Use the ids of its selection.csv files.")
 
     frames, lists_untouched, skipped_there = _read(Path(export), run) if export is not None else ([], False, [])
-    skip = sorted({*skip, *(known.intersection(skipped_there) - set(ledger.versions) if not only else ())})
-    frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in skip]
+    given_up = {*skip, *(known.intersection(skipped_there) - set(ledger.versions) if not only else ())}
+    frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in given_up]
     frames = with_known_classes(frames, data.classes, rename or {}, ignore)
     # Another run's package holds that run's pre-labels.
     senders = [run, *filter(is_run, Path(export or run).resolve().parents)]
@@ -74,7 +74,7 @@ def import_labels(
     verdicts = {frame.id: judge.verdict(frame, lists_untouched) for frame in frames}
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
-    skipped = tuple(frame_id for frame_id in skip if frame_id not in ledger.skipped)
+    skipped = tuple(sorted(given_up - ledger.skipped))
     holdings, settled = Holdings(dataset, ledger), {*taken, *skipped, *ledger.skipped}
     pending = tuple(frame_id for frame_id in asked if frame_id not in settled and not holdings.has_labels(frame_id))
     folder = ledger.append(str(export or ""), taken, skipped) if taken or skipped else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from glob import iglob
 from pathlib import Path
 
 from pcdet.datasets.simulator import MARKER
@@ -19,7 +20,8 @@ class FrameFolder:
 
     def ids(self) -> set[str]:
         """The frames that have a file. Hidden files, such as those that macOS adds to archives, are none."""
-        return {file.stem for file in self.path.glob(f"[!.]*{self.suffix}")}
+        names = iglob(f"*{self.suffix}", root_dir=self.path)  # noqa: PTH207 (making paths takes most of the time)
+        return {name.removesuffix(self.suffix) for name in names}
 
     def missing(self, ids: Sequence[str]) -> list[str]:
         present = self.ids()
