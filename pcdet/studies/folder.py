@@ -44,7 +44,8 @@ class StudyFolder:
                 for unfinished in run.folder.glob(f"*{first.name}*"):
                     shutil.rmtree(unfinished)
                 with creating(first) as scratch:
-                    shutil.copytree(Round(donor.folder, 0).folder, scratch, dirs_exist_ok=True)
+                    source = Round(donor.folder, 0).folder  # Its files may be read-only.
+                    shutil.copytree(source, scratch, copy_function=shutil.copyfile, dirs_exist_ok=True)
         return donor
 
     def _donor(self, run: Run) -> Run | None:
