@@ -13,6 +13,7 @@ import torch
 
 from pcdet.benchmarks import operators, strategies, waymo
 from pcdet.benchmarks.detectors import OPENPCDET_YARDS, detector_rows
+from pcdet.benchmarks.growth import growth_rows
 from pcdet.benchmarks.rows import HEADER, Row
 from pcdet.benchmarks.start_up import start_up_rows
 from pcdet.benchmarks.timing import yard
@@ -45,6 +46,9 @@ class _Bench:
     def config(self, model: str, *settings: str) -> Config:
         return load_config(f"kitti/{model}", [f"device={self.device}", *settings, *self.overrides])
 
+    def config_with_data(self, model: str, *settings: str) -> Config:
+        return self.config(model, f"data.root={json.dumps(str(self.root))}", *settings)
+
     def each(
         self,
         rows: Callable[[Workload, Runtime], Iterable[Row]],
@@ -52,7 +56,7 @@ class _Bench:
         sizes: Iterable[str] = SIZES,
     ) -> Iterator[Row]:
         for size, model in product(sizes, models):
-            config = self.config(model, f"data.root={json.dumps(str(self.root))}", *voxel_limits(size))
+            config = self.config_with_data(model, *voxel_limits(size))
             yield from rows(Workload.of(config, size), Runtime.from_config(config))
 
 
@@ -67,8 +71,9 @@ _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
     "arithmetic": lambda bench: strategies.arithmetic_times(),
     "scaling": lambda bench: strategies.scaling(),
     "waymo": lambda bench: waymo.rows(),
+    "growth": lambda bench: growth_rows(bench.config_with_data("second").data),
 }
-_ON_REQUEST = ("scaling", "waymo")
+_ON_REQUEST = ("scaling", "waymo", "growth")
 
 
 def benchmark(

@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from pcdet.benchmarks import growth
 from pcdet.benchmarks.rows import Row
 from pcdet.cli.main import main
+from pcdet.cli.parser import build_parser
 from pcdet.commands import benchmark
 
 NARROW = [
@@ -30,6 +32,17 @@ def test_a_part_that_reads_no_kitti_frames_simulates_none(monkeypatch):
     monkeypatch.setattr(benchmark, "yard", lambda: 1)
     monkeypatch.setattr(benchmark, "simulate", lambda *_, **__: pytest.fail("frames were simulated"))
     assert benchmark.benchmark(device="cpu", parts=["waymo"]) == rows
+
+
+def test_growth_runs_whole_commands_on_both_sizes(tiny_root, monkeypatch):
+    lines = {name: line for group in growth.COMMANDS.values() for name, line in group.items()}
+    for line in lines.values():
+        build_parser().parse_args(line.format(4).split())
+    monkeypatch.setattr(growth, "COMMANDS", {4: {name: lines[name] for name in ("evaluate", "init")}})
+    monkeypatch.setattr(benchmark, "yard", lambda: 1)
+    rows = benchmark.benchmark(tiny_root, "cpu", parts=["growth"])
+    assert [row.name for row in rows] == ["evaluate, 4 frames to 40", "init, 4 frames to 40"]
+    assert all(row.value > 0 and "peak memory" in row.note for row in rows)
 
 
 def test_an_unknown_part_is_named(capsys):
