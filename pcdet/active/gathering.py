@@ -13,15 +13,16 @@ from pydantic import ValidationError
 
 from pcdet.active.fingerprints import VALIDATION, Fingerprint
 from pcdet.active.rounds import Round
-from pcdet.active.run_folder import is_run, read_config, read_manifest
+from pcdet.active.run_folder import read_config, read_manifest
 from pcdet.active.summarising import summarise, summarise_supervised
 from pcdet.config.schema import StrategyConfig
 from pcdet.datasets.simulator import MARKER
 from pcdet.errors import UserError
+from pcdet.evaluation.scores import SIMULATED_NOTE
 from pcdet.files import read_text
 from pcdet.reports.comparison.runs import LeftOut, Run
-from pcdet.reports.summary import SIMULATED_NOTE
 from pcdet.reports.versions import read_versions
+from pcdet.run_files import CONFIG, METRICS, is_run
 from pcdet.strategies.base import BUILT_IN, STRATEGIES
 from pcdet.strategies.staged import StagedStrategy
 
@@ -66,7 +67,7 @@ def _candidates(folder: Path, depth: int) -> Iterator[Path]:
 def read_run(folder: Path) -> Run:
     if not is_run(folder):
         raise UserError("It has not begun, or failed before its first round.")
-    manifest, config = read_manifest(folder), read_config(folder / "config.yaml")
+    manifest, config = read_manifest(folder), read_config(folder / CONFIG)
     supervised, splits = manifest.command == "train", (manifest.train_ids, manifest.val_ids)
     train_frames, val_frames = (int(size[0]) if (size := re.match(r"\d+", split)) else 0 for split in splits)
     simulation = _simulation(config.data.root)
@@ -74,7 +75,7 @@ def read_run(folder: Path) -> Run:
     rounds = list(takewhile(lambda one: one.outcome.exists(), (Round(folder, index) for index in count())))
     upcoming = Round(folder, len(rounds))
     waiting = upcoming.request.exists() and not upcoming.purchase.exists()
-    if supervised and (folder / "metrics.json").exists():
+    if supervised and (folder / METRICS).exists():
         summary = summarise_supervised(folder, config, train_frames, val_frames, simulated)
     elif rounds:
         summary = summarise(folder, len(rounds), config, train_frames, val_frames, simulated)

@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from pcdet.errors import UserError
-
-MANIFEST = "run.json"
+from pcdet.run_files import is_run
 
 
 @contextmanager
@@ -27,4 +26,4 @@ def locked_if_run(output: Path) -> AbstractContextManager[None]:
     """For a command that is no run, but whose output may be a run's folder or one of its rounds'."""
     folder = output.resolve()
     run = folder.parent if folder.match("round_[0-9]*") else folder
-    return locked(run) if (run / MANIFEST).is_file() else nullcontext()
+    return locked(run) if is_run(run) else nullcontext()

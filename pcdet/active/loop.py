@@ -14,9 +14,10 @@ from pcdet.datasets.base import Dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.training import CHECKPOINT, train_detector
+from pcdet.engine.training import train_detector
 from pcdet.reports.publishing import publish
 from pcdet.reports.summary import RunSummary
+from pcdet.run_files import CHECKPOINT
 from pcdet.strategies.selecting import select_frames
 
 logger = logging.getLogger(__name__)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pcdet.evaluation.scores import Scores
 from pcdet.records import Record
+from pcdet.run_files import METRICS
 from pcdet.structures.boxes import Labels
 
 
@@ -70,7 +71,7 @@ class Seconds(Record):
 
 def has_trained(folder: Path) -> bool:
     """The training in `folder` has finished an epoch, even if the checkpoint has since been deleted."""
-    return any(any(folder.glob(trace)) for trace in ("*.pth", "metrics.json", "outcome.json"))
+    return any(any(folder.glob(trace)) for trace in ("*.pth", METRICS, "outcome.json"))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from pcdet.active.locking import MANIFEST, locked
+from pcdet.active.locking import locked
 from pcdet.active.rounds import Round, has_trained
 from pcdet.config.loading import FREE_SETTINGS, differences, dump_config
 from pcdet.config.schema import ActiveConfig, Config
@@ -17,13 +17,13 @@ from pcdet.config.yaml_text import read_layer
 from pcdet.datasets.base import Dataset
 from pcdet.errors import UserError
 from pcdet.files import write_text
-from pcdet.records import Version
+from pcdet.records import Version, require_format
+from pcdet.run_files import CONFIG, MANIFEST, is_run
 
 FORMAT_VERSION = 1
 
 Command = Literal["train", "train-active"]
 
-_CONFIG = "config.yaml"
 _OPEN_POOL = "open to new clouds, and labelled by people"
 _ELSEWHERE = "Choose another --output"
 
@@ -44,21 +44,17 @@ def claim(folder: Path, command: Command, config: Config, dataset: Dataset) -> I
             _require_same_run(folder, manifest, config)
         else:
             manifest.write(folder / MANIFEST)
-        write_text(folder / _CONFIG, dump_config(config))
+        write_text(folder / CONFIG, dump_config(config))
         for unfinished in folder.glob("round_*/.*.partial/"):  # A package, whose process was killed.
             shutil.rmtree(unfinished, ignore_errors=True)
         try:
             yield
         except UserError:
             # A run that failed before it had anything to keep must not bind the folder to its faulty settings.
-            if _contents(folder) == {MANIFEST, _CONFIG}:
-                (folder / _CONFIG).unlink()
+            if _contents(folder) == {MANIFEST, CONFIG}:
+                (folder / CONFIG).unlink()
                 (folder / MANIFEST).unlink()
             raise
-
-
-def is_run(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
 
 
 def require_resumable(folder: Path, command: Command, config: Config, dataset: Dataset) -> None:
@@ -85,7 +81,7 @@ def read_people_run(folder: Path) -> Config:
             f"{folder} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
             "has set up, with data.labelled_by_people on."
         )
-    return read_config(folder / _CONFIG)
+    return read_config(folder / CONFIG)
 
 
 def _make_folder(folder: Path) -> None:
@@ -99,8 +95,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    if (version := Version.read(folder / MANIFEST).format_version) != FORMAT_VERSION:
-        raise UserError(f"{folder} is a run of format {version}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
+    require_format(folder / MANIFEST, FORMAT_VERSION)
     return Manifest.read(folder / MANIFEST)
 
 
@@ -112,7 +107,7 @@ def _require_same_run(folder: Path, manifest: Manifest, config: Config) -> None:
     # Only a run that was stopped between its first two writes may lack its settings.
     if _contents(folder) != {MANIFEST}:
         free = tuple(_free_settings(folder, began, config))
-        changes += [line for line in differences(read_config(folder / _CONFIG), config) if not line.startswith(free)]
+        changes += [line for line in differences(read_config(folder / CONFIG), config) if not line.startswith(free)]
     if began.train_ids != manifest.train_ids:
         changes.append(f"the frames of the training split: were {began.train_ids}, now {manifest.train_ids}")
     if began.val_ids != manifest.val_ids:

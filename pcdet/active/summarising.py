@@ -13,6 +13,7 @@ from pcdet.files import read_text
 from pcdet.records import Record
 from pcdet.reports.measures import metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
+from pcdet.run_files import METRICS
 
 RESULT = "result.json"
 _METRICS = TypeAdapter(dict[str, FiniteFloat])
@@ -73,7 +74,7 @@ def _summarise_training(
 
 def _read_metrics(folder: Path) -> dict[str, float]:
     """Empty if there is no metrics.json."""
-    if not (path := folder / "metrics.json").exists():
+    if not (path := folder / METRICS).exists():
         return {}
     try:
         return _METRICS.validate_json(read_text(path))

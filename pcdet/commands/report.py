@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pcdet.active.gathering import gather
 from pcdet.active.purchases import sample_purchases
-from pcdet.active.run_folder import is_run
 from pcdet.config.schema import IMPORTS
 from pcdet.errors import UserError
 from pcdet.reports.comparison.cautions import cautions
 from pcdet.reports.comparison.document import PAGE, Chapter, compose
 from pcdet.reports.comparison.grouping import group_runs
 from pcdet.reports.comparison.writing import save
+from pcdet.run_files import is_run
 
 logger = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import train_detector
 from pcdet.errors import UserError
-from pcdet.evaluation.scoring import Scores
+from pcdet.evaluation.scores import Scores
 from pcdet.progress import track
 
 logger = logging.getLogger(__name__)

@@ -30,7 +30,8 @@ _FREE_SETTINGS = tuple(
     f"model.{key}"
     for key in (
         *("voxels.max_", "sparse.backend", "proposals", "keypoints.count", "keypoints.ignore_margin"),
-        *("roi.train_proposals", "roi.sampling", "dropout", "min_score", "final_nms", "loss_weights"),
+        *("roi.train_proposals", "roi.sampling", "dropout", "loss_weights"),
+        *("min_score", "class_score_share", "final_nms"),
     )
 )
 """These may differ from training without changing what the weights mean."""

@@ -1,7 +1,6 @@
 """Where and how a run computes."""
 
 import ctypes
-import os
 import platform
 import re
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
-from pcdet.launch import Place
+from pcdet.launch import Place, core_count
 
 _CPU_BATCH_SIZE = 2
 _GPU_BATCH_SIZE = 16
@@ -37,11 +36,11 @@ class Runtime:
         _keep_freed_memory()
         if device.type == "cuda":
             _prepare_gpu(device, dtype)
-            batch_size, workers = _GPU_BATCH_SIZE, min(_MAX_WORKERS, (_core_count() - 1) // Place.here().local_size)
+            batch_size, workers = _GPU_BATCH_SIZE, min(_MAX_WORKERS, (core_count() - 1) // Place.here().local_size)
         else:
             # The detector keeps every core busy, and loading is a small share of its time.
             batch_size, workers = _CPU_BATCH_SIZE, 0
-        workers = workers if config.workers is None else min(config.workers, 4 * _core_count())
+        workers = workers if config.workers is None else min(config.workers, 4 * core_count())
         return cls(device, dtype, config.inference_batch_size or batch_size, workers)
 
     def __str__(self) -> str:
@@ -108,7 +107,3 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
-
-
-def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

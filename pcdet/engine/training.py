@@ -28,6 +28,7 @@ from pcdet.models.detectors.base import Detector
 from pcdet.progress import track
 from pcdet.reports.events import EventLog
 from pcdet.reports.versions import record_versions
+from pcdet.run_files import CHECKPOINT
 from pcdet.seeding import derive_seed
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.boxes import Labels
@@ -35,7 +36,6 @@ from pcdet.structures.outputs import Losses
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint.pth"
 LAST_EPOCH = "last_epoch.pth"
 MAX_STATISTICS_BATCHES = 50
 

@@ -7,7 +7,6 @@ from pcdet.config.schema import Config
 from pcdet.reports.tables import Table, duration, share
 from pcdet.reports.waiting import Waiting
 
-SIMULATED_NOTE = "The data is simulated."
 """Among the notes of a round's scores."""
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet.datasets.ids import sample_of
+from pcdet.run_files import CONFIG
 
 
 @dataclass(frozen=True)
@@ -47,4 +48,4 @@ class Waiting:
 
 
 def resume_command(run: Path) -> str:
-    return shlex.join(["pcdet", "train-active", "--cfg", str(run / "config.yaml"), "--output", str(run)])
+    return shlex.join(["pcdet", "train-active", "--cfg", str(run / CONFIG), "--output", str(run)])

@@ -1,4 +1,4 @@
-"""Imports users' own strategies, which register themselves."""
+"""Imports users' own strategies, detectors and data sets, which register themselves."""
 
 import sys
 import traceback
@@ -10,6 +10,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 from pcdet.errors import UserError
+from pcdet.run_files import is_run
 from pcdet.seeding import derive_seed
 
 ENTRY_POINT_GROUP = "pcdet.strategies"
@@ -34,7 +35,7 @@ def load_plugins(plugins: Iterable[str] = ()) -> None:
 def _import_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"plugins: there is no file {path}. Give its path from the config or the working directory.")
-    if run := next((folder for folder in path.parents if (folder / "run.json").is_file()), None):
+    if run := next(filter(is_run, path.parents), None):
         raise UserError(
             f"plugins: {path} came with the run {run}, and pcdet puts no code in a run. "
             "If you have read it and trust it, move it out of there, and name it with --set plugins=[FILE]."

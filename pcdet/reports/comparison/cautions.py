@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from pcdet.evaluation.scores import SIMULATED_NOTE
 from pcdet.reports.comparison.grouping import differing_keys, obstacles
 from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut
 from pcdet.reports.page import Note
-from pcdet.reports.summary import SIMULATED_NOTE
 
 _MAX_NAMED = 6
 
