@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pcdet import load_config
 from pcdet.config.schema import DataConfig
 from pcdet.datasets import open_dataset
 from pcdet.datasets.clouds.fields import MAX_POINTS
@@ -256,6 +257,13 @@ def test_a_missing_plane_concerns_its_own_frame_alone(root, caplog):
 def test_no_data_says_what_to_download_and_where_to_put_it(tmp_path):
     with pytest.raises(UserError, match=rf"(?s)data_object_velodyne\.zip.*unzip them in {tmp_path}.*curl"):
         open_kitti(tmp_path)
+
+
+def test_a_missing_twin_gives_the_command_that_makes_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="pcdet simulate --layouts data/kitti --output data/twin\n") as refusal:
+        open_dataset(load_config("studies/twin").data)
+    assert "velodyne.zip" not in str(refusal.value)
 
 
 def test_no_split_gives_the_command_that_fetches_it(root):

@@ -29,15 +29,31 @@ def open_splits(layout: Layout, train_split: str, val_split: str) -> tuple[list[
 
 def _check_download(layout: Layout) -> None:
     if not layout.scans.path.is_dir():
+        remedy = _make_twin(layout) if "twin" in layout.root.name.lower() else _download(layout)
         raise UserError(
-            f"No KITTI data in {layout.root}: {layout.scans.path} is missing.\n"
-            f"Download these from {_BENCHMARK_URL}\n"
-            "  data_object_velodyne.zip (29 GB), data_object_calib.zip, data_object_label_2.zip\n"
-            f"and unzip them in {layout.root}, which gives training/velodyne, training/calib and training/label_2.\n"
-            f"Then fetch the usual split:\n  {_fetch_splits(layout)}\n"
-            "If KITTI is elsewhere, give the folder that holds training/ with --data. "
+            f"No KITTI data in {layout.root}: {layout.scans.path} is missing.\n{remedy}\n"
+            "If it is elsewhere, give the folder that holds training/ with --data. "
             "The config demo/second_crb needs no download."
         )
+
+
+def _download(layout: Layout) -> str:
+    return (
+        f"Download these from {_BENCHMARK_URL}\n"
+        "  data_object_velodyne.zip (29 GB), data_object_calib.zip, data_object_label_2.zip\n"
+        f"and unzip them in {layout.root}, which gives training/velodyne, training/calib and training/label_2.\n"
+        f"Then fetch the usual split:\n  {_fetch_splits(layout)}"
+    )
+
+
+def _make_twin(layout: Layout) -> str:
+    source = Layout(layout.root.with_name("kitti"))
+    return (
+        "Make the simulated twin of KITTI there:\n"
+        f"  {shlex.join(['pcdet', 'simulate', '--layouts', str(source.root), '--output', str(layout.root)])}\n"
+        f"That needs no scans, only data_object_calib.zip and data_object_label_2.zip from {_BENCHMARK_URL}\n"
+        f"unzipped in {source.root}, and the usual split:\n  {_fetch_splits(source)}"
+    )
 
 
 def _fetch_splits(layout: Layout) -> str:
