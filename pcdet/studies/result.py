@@ -35,7 +35,7 @@ class StudyResult:
             return "failed"
         if not run.results():
             return "deleted"
-        return describe_round(run, run.results() - 1) if run.has_rounds else "finished"
+        return f"finished at {describe_round(run, run.results() - 1)}" if run.has_rounds else "finished"
 
 
 def _planned(run: Run) -> str:

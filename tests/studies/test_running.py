@@ -86,6 +86,7 @@ def test_it_goes_on_past_a_failed_run(first):
     assert "killed/seed_0 failed" in first.said and "ended by signal 9" in first.said
     assert "1 of 2 runs failed" in first.said
     assert "stalls/seed_0: round 1 of 1, 6 frames" in first.said
+    assert "stalls/seed_0  finished at round 1 of 1, 6 frames" in first.said
     assert "The study has about" in first.said
     rows = [(row["strategy"], row["round"]) for row in read_csv(first.output / "results.csv")]
     assert sorted(rows) == [("killed", "0"), ("stalls", "0"), ("stalls", "1")]
