@@ -89,7 +89,8 @@ def _warn_of_unseen_classes(name: str, pool: Pool) -> None:
         log.warning("The detector finds no box in the pool. Where %s relies on boxes, it fell back to chance.", name)
     elif unseen:
         log.warning(
-            "The detector finds no %s in the pool, so %s fell back to the other classes.", " or ".join(unseen), name
+            "The detector finds no %s in the pool. Where %s relies on detections, it fell back to the other classes.",
+            *(" or ".join(unseen), name),
         )
 
 

@@ -187,3 +187,8 @@ def test_ids_stay_text_in_a_spreadsheet(tmp_path):
     rows = rows_of(tmp_path / "selection.csv")[1:]
     assert [row[0] for row in rows] == ["'=1+1", "'-2", "'+a", "'@b", "''c", 'd,"e"', "000007"]
     assert {tuple(row[1:]) for row in rows} == {("", "")}
+
+
+def test_a_missed_class_is_named_without_saying_that_thrift_gave_it_up(rig, caplog):
+    rig.blind_to("Cyclist").with_strategy("thrift").select(2)
+    assert "Cyclist in the pool. Where thrift relies on detections, it fell back" in caplog.text
