@@ -6,6 +6,9 @@ import numpy as np
 
 from pcdet.selection.ranking import Chosen
 
+_SCENE_LEEWAY = 2
+"""Looks are at most this many times as far apart as their scenes: in a copy, a new place is the detector's noise."""
+
 
 class Sightings(NamedTuple):
     """Where objects may be, in the same number of slots for each frame.
@@ -46,9 +49,10 @@ class _Novelty:
         owners = self._scene_of_place[unseen]
         gaps = self._scenes[owners[0] :] - self._pool.scenes[frame]
         between_scenes = np.vecdot(gaps, gaps)[owners - owners[0]]
-        alike = between_scenes < 1
+        ceiling = min(1, _SCENE_LEEWAY**2 * between_scenes.min())
+        alike = between_scenes < ceiling
         (x, y), (own_x, own_y) = self._places[unseen][alike].T, self._pool.places[frame].T[..., None]
-        nearest = ((x - own_x) ** 2 + (y - own_y) ** 2 + between_scenes[alike]).min(1, initial=1)
+        nearest = ((x - own_x) ** 2 + (y - own_y) ** 2 + between_scenes[alike]).min(1, initial=ceiling)
         self._squares[frame] = np.minimum(self._squares[frame], nearest)
         return self._squares[frame] ** 2
 

@@ -63,16 +63,18 @@ class Thrift(Strategy):
         spread = max(sightings.scenes.var(0, dtype=float).sum() ** 0.5, _LEAST_SPREAD)
         sightings, bought = (each._replace(scenes=each.scenes / np.float32(spread)) for each in (sightings, bought))
         costs = self.frame_cost + boxes * ("cost" in self.parts)
-        return Picks(*cover_cheaply(sightings, bought, self._by_value(self._stock), costs, count))
+        return Picks(*cover_cheaply(sightings, bought, self._as_valued(self._stock), costs, count))
 
     def _describe(self, view: View) -> list[Tensor]:
         """Each frame's expected boxes, then the fields of its `Sightings`."""
         chances = self._chances(view)
-        valued = self._by_value(chances)
-        worth = (valued / valued.new_tensor(self._by_value(self._stock))).sum(-1)
+        valued = self._as_valued(chances)
+        worth = (valued / valued.new_tensor(self._as_valued(self._stock))).sum(-1)
         slots = worth.argsort(dim=1, descending=True, stable=True)[:, :SLOTS, None]
         valued, places = valued.take_along_dim(slots, 1), view.detections.boxes[..., :2].take_along_dim(slots, 1)
-        covers = (valued.sum(-1) >= _FAINT) & ("novelty" in self.parts)
+        covers = valued.sum(-1) >= _FAINT
+        covers[:, 0] = True  # Or a frame in which nothing is seen would not cover its own copies.
+        covers &= "novelty" in self.parts
         return [chances.sum((1, 2)), valued, covers, places / self.reach, _scenes(view.frames)]
 
     def _chances(self, view: View) -> Tensor:
@@ -83,7 +85,7 @@ class Thrift(Strategy):
         chances = (SHARPNESS * logits + logits.new_tensor(self._offsets)).sigmoid() * _peaks(view)[..., None]
         return chances / chances.sum(-1, keepdim=True).clamp(min=1)
 
-    def _by_value(self, per_class: Amounts) -> Amounts:
+    def _as_valued(self, per_class: Amounts) -> Amounts:
         """Without scarcity, all classes are one."""
         return per_class if "scarcity" in self.parts else per_class.sum(-1)[..., None]
 

@@ -24,11 +24,15 @@ def covering(seen, frame):
     return [look for look, covers in zip(looks(seen, frame), seen.covers[frame], strict=True) if covers]
 
 
+def distance(look, other):
+    return min(np.linalg.norm(look - other), 2 * np.linalg.norm(look[2:] - other[2:]))
+
+
 def plain_greedy(pool, bought, stock, costs):
     covered = [look for frame in range(len(bought.scenes)) for look in covering(bought, frame)]
 
     def new_objects(frame):
-        nearest = [min([1, *(np.linalg.norm(look - other) for other in covered)]) for look in looks(pool, frame)]
+        nearest = [min([1, *(distance(look, other) for other in covered)]) for look in looks(pool, frame)]
         return np.array(nearest) ** 4 @ pool.chances[frame]
 
     left = list(range(len(costs)))
