@@ -12,3 +12,5 @@ active:
 study:
   strategies: [random, crb, stone, thrift]
   seeds: [0, 1, 2]
+  variants:
+    crb_stages_1_2: {active.strategy.name: crb, active.strategy.stages: [1, 2]}
