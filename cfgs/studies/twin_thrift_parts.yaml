@@ -1,4 +1,4 @@
-# Thrift without each of its parts, after one selection on the simulated twin. It can share the twin study's folder.
+# Thrift with all four parts and without each, for one selection on the twin. Plain Thrift is the one without `weak`.
 base: [twin.yaml]
 active:
   strategy: {name: thrift}
@@ -9,4 +9,4 @@ study:
     thrift_no_cost: {active.rounds: 1, active.strategy.parts: [scarcity, novelty, weak]}
     thrift_no_scarcity: {active.rounds: 1, active.strategy.parts: [cost, novelty, weak]}
     thrift_no_novelty: {active.rounds: 1, active.strategy.parts: [cost, scarcity, weak]}
-    thrift_no_weak: {active.rounds: 1, active.strategy.parts: [cost, scarcity, novelty]}
+    thrift_all_parts: {active.rounds: 1, active.strategy.parts: [cost, scarcity, novelty, weak]}

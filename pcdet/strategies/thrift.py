@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -43,8 +43,8 @@ class Thrift(Strategy):
     """What it costs to open and check a frame, counted in boxes."""
     reach: PositiveFloat = 5
     """In metres. In a like scene, a sighting that is nearer than this to a bought one may be the same object."""
-    parts: tuple[Part, ...] = get_args(Part)
-    """Those that are on."""
+    parts: tuple[Part, ...] = ("cost", "scarcity", "novelty")
+    """Those that are on. `weak` also counts the candidates that are no detections, by a calibrated chance."""
 
     _offsets: np.ndarray
     _stock: np.ndarray
@@ -52,7 +52,7 @@ class Thrift(Strategy):
     def fit(self, labelled: LabelledSet, rng: np.random.Generator) -> None:
         counts = labelled.true_class_counts
         self._stock, self._offsets = _HEAD_START + counts, np.zeros(len(counts))
-        if labelled:
+        if labelled and "weak" in self.parts:
             logits, peaks = labelled.map_many(lambda view: [view.class_logits, _peaks(view)], keep=True)
             self._offsets = fit_offsets(logits[peaks], counts)
 
