@@ -26,7 +26,7 @@ from pcdet.datasets.waymo_format.messages import new_message
 from pcdet.datasets.waymo_format.objects import LABEL, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
 from tests.fixtures.configs import tiny_config_file
-from tests.fixtures.people import add_clouds, people_config
+from tests.fixtures.people import start_waiting_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 
@@ -182,10 +182,7 @@ def test_a_config(refusal, cause):
 
 @pytest.fixture(scope="module")
 def waiting_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("limits")
-    add_clouds(folder / "clouds", range(4))
-    pcdet.train_active(people_config(folder / "clouds"), folder / "run")
-    return folder / "run"
+    return start_waiting_run(tmp_path_factory.mktemp("limits"))
 
 
 def zipped(path, name, contents, method=zipfile.ZIP_DEFLATED, declared_size=None):

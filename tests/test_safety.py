@@ -20,7 +20,7 @@ from pcdet.cli.main import main
 from pcdet.config.loading import dump_config
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config_file
-from tests.fixtures.people import add_clouds, export, people_config, truth
+from tests.fixtures.people import add_clouds, export, start_waiting_run, truth
 from tests.fixtures.runs import read_csv
 
 PROJECT = Path(__file__).parents[1]
@@ -146,10 +146,7 @@ def test_names_stay_text_in_pages_and_packages(tour):
 
 @pytest.fixture(scope="module")
 def _original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("received")
-    add_clouds(folder / "clouds", range(4))
-    pcdet.train_active(people_config(folder / "clouds"), folder / "run")
-    return folder / "run"
+    return start_waiting_run(tmp_path_factory.mktemp("received"))
 
 
 @pytest.fixture
