@@ -24,6 +24,7 @@ MAX_VECTORS = 4 if "+avx512f" in _FEATURES else 1
 _WORD = ir.IntType(32)
 _WORDS = ir.VectorType(_WORD, LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 
 
 def _call(builder: ir.IRBuilder, name: str, *args: ir.Value) -> ir.Value:
@@ -99,5 +100,32 @@ def add_tile(
         for vectors in range(1, MAX_VECTORS + 1):
             with builder.if_then(builder.icmp_signed("==", args[8], args[8].type(vectors))):
                 _emit_tile(builder, add_products, vectors, *operands, (args[4], args[6], args[7]))
+
+    return signature, emit
+
+
+@intrinsic
+def pack_lanes(_: Any, rows: Any, low_at: Any, high_at: Any, words: Any, words_at: Any) -> Any:
+    """Copy LANES float32 from the flat position `low_at` of `rows` into `words`.
+
+    From bfloat16, interleave them with those at `high_at`, or with zeros if that is negative.
+    """
+    signature = types.void(rows, types.intp, types.intp, words, types.intp)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: list) -> None:
+        def vector_at(array: int, position: ir.Value, kind: ir.Type) -> ir.Value:
+            start = context.make_array(signature.args[array])(context, builder, args[array]).data
+            return builder.bitcast(builder.gep(start, [position]), kind.as_pointer())
+
+        def halves_at(position: ir.Value) -> ir.Value:
+            return builder.zext(builder.load(vector_at(0, position, _HALVES), align=2), _WORDS)
+
+        if rows.dtype == types.float32:
+            packed = builder.load(vector_at(0, args[1], _WORDS), align=4)
+        else:
+            is_paired = builder.icmp_signed(">=", args[2], args[2].type(0))
+            high = builder.shl(halves_at(builder.select(is_paired, args[2], args[1])), _WORDS([16] * LANES))
+            packed = builder.or_(halves_at(args[1]), builder.select(is_paired, high, _WORDS(None)))
+        builder.store(packed, vector_at(3, args[4], _WORDS), align=4)
 
     return signature, emit

@@ -1,18 +1,14 @@
 """The matrix products of a sparse convolution on the CPU."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import types
-from numba.extending import overload
 from torch import Tensor
 
 from pcdet.ops.cpu.storage import bits, scratch, store
 from pcdet.ops.kernels import ZERO, Kernel, jitable
 from pcdet.ops.rounding import blocks, round_up
-from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
+from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile, pack_lanes
 
 _BLOCK_ROWS = 192
 """Output rows whose sums stay in the cache while every tap is added."""
@@ -94,25 +90,18 @@ def gather_matmul(x: Tensor, table: Tensor, weight: Tensor, affine: Tensor | Non
     return out
 
 
-def _pack_step(rows: np.ndarray, picks: np.ndarray, count: int, step: int, words: np.ndarray) -> None:
-    """Copy the picked row for one step of a tile or, in bfloat16, interleave the two."""
-    raise TypeError("only compiled code can call this")
+@jitable
+def _pack_steps(rows: np.ndarray, picks: np.ndarray, count: int, words: np.ndarray) -> None:
+    """Copy a picked row for each step of a tile or, in bfloat16, interleave two."""
+    per_word, width = 4 // rows.itemsize, rows.shape[1]
+    for step in range((count + per_word - 1) // per_word):
+        low, high = picks[per_word * step], picks[2 * step + 1] if 2 * step + 1 < count else -1
+        for column in range(0, width, LANES):
+            pack_lanes(rows, low * width + column, high * width + column, words, step * words.shape[1] + column)
 
 
-@overload(_pack_step, jit_options={"_nrt": False}, strict=False)
-def _(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> Any:
-    def copy(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> None:
-        row = rows[picks[step]]
-        for column in range(len(row)):
-            words[column] = row[column]
-
-    def interleave(rows: Any, picks: Any, count: Any, step: Any, words: Any) -> None:
-        low, high = rows[picks[2 * step]], rows[picks[min(2 * step + 1, count - 1)]]
-        mask = -1 if 2 * step + 1 < count else 0
-        for column in range(len(low)):
-            words[column] = (low[column] & 0xFFFF) | ((high[column] << 16) & mask)
-
-    return copy if rows.dtype == types.float32 else interleave
+def _whole_lanes(rows: Tensor) -> Tensor:
+    return F.pad(rows, (0, -rows.shape[1] % LANES)) if rows.shape[1] % LANES else rows
 
 
 _MAX_PAIRS = 2 * _PACKED_STEPS
@@ -145,9 +134,8 @@ def _sum_outer_products(
             pairs += table[row, tap] >= 0
             row += 1
         steps = (pairs + per_word - 1) // per_word
-        for step in range(steps):
-            _pack_step(x, sources, pairs, step, b[step])
-            _pack_step(gradient, targets, pairs, step, a[step])
+        _pack_steps(x, sources, pairs, b)
+        _pack_steps(gradient, targets, pairs, a)
         for panel in range(panel_count):
             panel_sums, columns = sums[split, tap, panel], b[0][panel * width :]
             for top in range(0, height, TILE_ROWS):
@@ -170,5 +158,5 @@ def weight_gradient(x: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
         for columns in (count * width, height)
     ]
     sums = torch.zeros(splits, taps, count, height, width)
-    _sum_outer_products(splits * taps, bits(x), table, bits(gradient), *packed, sums)
+    _sum_outer_products(splits * taps, bits(_whole_lanes(x)), table, bits(_whole_lanes(gradient)), *packed, sums)
     return sums.sum(0).permute(2, 0, 1, 3).flatten(2)[:outputs, :, :inputs]

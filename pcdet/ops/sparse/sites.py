@@ -112,6 +112,59 @@ def _find_neighbours(
                 site += 1
 
 
+@jitable
+def _x_and_z(key: int, line_key: int, shape: Triple) -> tuple[int, int]:
+    """Of a site on a known line. A division in 32 bits is much the faster."""
+    offset, depth = np.uint32(key - line_key), np.uint32(shape[0])
+    return np.int64(offset // depth), np.int64(offset % depth)  # type: ignore[return-value]
+
+
+@jitable
+def _mark_lines(
+    keys: np.ndarray, line_starts: np.ndarray, shape: Triple, frame: int, top: int, slab: np.ndarray, erase: bool
+) -> None:
+    """Write the sites of the lines from `top` on into a (lines, x, z) slab, or erase them from it."""
+    for dy in range(max(0, -top), min(len(slab), shape[1] - top)):
+        line, line_key = frame * shape[1] + top + dy, site_key(frame, 0, top + dy, 0, shape)
+        for site in range(line_starts[line], line_starts[line + 1]):
+            x, z = _x_and_z(keys[site], line_key, shape)
+            slab[dy, x, z] = -1 if erase else site
+
+
+@Kernel
+def _look_up_neighbours(
+    thread: int,
+    out_keys: np.ndarray,
+    out_shape: Triple,
+    keys: np.ndarray,
+    line_starts: np.ndarray,
+    shape: Triple,
+    size: Triple,
+    stride: Triple,
+    padding: Triple,
+    table: np.ndarray,
+    slabs: np.ndarray,
+) -> None:
+    """The same table on a CPU, which would mispredict the search. The lines under the window are laid out densely."""
+    slab = slabs[thread]
+    unpadded = slab[:, padding[2] :, padding[0] :]
+    output, stop = thread * len(table) // len(slabs), (thread + 1) * len(table) // len(slabs)
+    while output < stop:
+        frame, _, y, _ = _site_at(out_keys[output], out_shape)
+        line_key, top = site_key(frame, 0, y, 0, out_shape), y * stride[1] - padding[1]
+        _mark_lines(keys, line_starts, shape, frame, top, unpadded, False)
+        while output < stop and out_keys[output] < line_key + out_shape[2] * out_shape[0]:
+            x, z = _x_and_z(out_keys[output], line_key, out_shape)
+            x, z = x * stride[2], z * stride[0]
+            for dz in range(size[0]):
+                for dy in range(size[1]):
+                    for dx in range(size[2]):
+                        tap = (dz * size[1] + dy) * size[2] + dx
+                        table[output, np.uint32(tap)] = slab[dy, np.uint32(x + dx), np.uint32(z + dz)]
+            output += 1
+        _mark_lines(keys, line_starts, shape, frame, top, unpadded, True)
+
+
 @Kernel
 def _first_reached(output: int, table: np.ndarray, arrival: np.ndarray, limit: int, out: np.ndarray) -> None:
     first = NO_SITE
@@ -180,5 +233,11 @@ class Sites:
 
     def _wiring_to(self, keys: Tensor, shape: Triple, window: Window) -> TableWiring:
         table = keys.new_empty((len(keys), window.taps), dtype=torch.int32)
-        _find_neighbours(len(keys), keys, shape, self.keys, self._line_starts, self.shape, *window, table)
+        arguments = keys, shape, self.keys, self._line_starts, self.shape, *window, table
+        if keys.is_cuda:
+            _find_neighbours(len(keys), *arguments)
+        else:
+            depth, _, width = (side + 2 * pad for side, pad in zip(self.shape, window.padding, strict=True))
+            slabs = table.new_full((torch.get_num_threads(), window.size[1], width, depth), -1)
+            _look_up_neighbours(len(slabs), *arguments, slabs)
         return TableWiring(table, len(self))
