@@ -72,8 +72,11 @@ class Loop:
         return True
 
     def _train(self, this: Round, labelled: Labelled) -> None:
-        config = self.config.for_training(len(labelled), is_initial=this.index == 0)
-        logger.info("Round %d: training on %d frames for %d epochs.", this.index, len(labelled), config.train.epochs)
+        config = self.config.for_round(this.index)
+        if config.train.warm_start and this.index:
+            config = config.starting_from(this.shifted(-1).folder / CHECKPOINT)
+        steps = config.train.total_steps(len(labelled))
+        logger.info("Round %d: training on %d frames for %d steps.", this.index, len(labelled), steps)
         with this.timing("train"):
             train_detector(config, self.dataset.scans, labelled, this.folder, self.runtime, this.index)
 

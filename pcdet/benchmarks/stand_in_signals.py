@@ -41,7 +41,9 @@ class StandInView(View):
         boxes = torch.cat([20 * self._normal(3), sizes, self._normal(1)], -1)
         logits = self._normal(len(_CLASS_SHARES)) / 2 + 4 * torch.eye(len(_CLASS_SHARES))[classes] - 3
         self.frames = Frames.pack(ids, list(boxes[..., :4].numpy()))
-        self.candidates = Candidates(boxes, logits, classes, torch.ones(shape, dtype=torch.bool), self._rows(*shape))
+        self.candidates = Candidates(
+            boxes, logits, classes, torch.ones(shape, dtype=torch.bool), 0 * boxes, self._rows(*shape)
+        )
 
     @cached_property
     def detections(self) -> BatchDetections:

@@ -1,8 +1,11 @@
 """A config for the user's own clouds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from pcdet.commands.configs import load_config
+from pcdet.datasets import open_dataset
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
 from pcdet.run_files import CONFIG, is_run
@@ -49,7 +52,20 @@ def init(
             )
     for path, text in texts.items():
         write_text(path, text)
-    return proposal
+    return replace(proposal, outlook=_outlook(output / CONFIG, device))
+
+
+def _outlook(path: Path, device: str) -> str:
+    """The time is measured only on the kind of device that the config is for."""
+    import torch
+
+    from pcdet.active.forecast import forecast
+    from pcdet.engine.runtime import Runtime
+
+    config, runtime = load_config(path), None
+    if device in ("auto", "cpu") or torch.cuda.is_available():
+        runtime = Runtime.from_config(config.model_copy(update={"device": device.partition(":")[0]}))
+    return str(forecast(config, open_dataset(config.data), runtime))
 
 
 def _hardware(device: str) -> Hardware:

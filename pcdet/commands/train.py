@@ -44,7 +44,7 @@ def train(config: Config, output: Path | str) -> Scores:
         dataset.check_validation()
         require_unchanged(output / TRAINING, labelled, dataset.scans, has_trained(output))
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
-        checkpoint = train_detector(config.for_training(len(labelled)), dataset.scans, labelled, output, runtime)
+        checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)
         scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)
         purchase = Purchase.of(labelled, labelled, len(config.data.classes))
         Result(purchase=purchase, outcome=Outcome.of(scores, validation_digest="")).write(output / RESULT)

@@ -1,9 +1,11 @@
 """The active-learning loop."""
 
+import itertools
 import logging
 import shlex
 from pathlib import Path
 
+from pcdet.active.forecast import forecast
 from pcdet.active.loop import Loop
 from pcdet.active.oracle import Oracle
 from pcdet.active.people import People
@@ -33,6 +35,8 @@ def train_active(config: Config, output: Path | str) -> RunSummary:
         if config.train.pretrained and not Round(output, 0).folder.exists():
             starting_detector(config)  # A misfit should show before any label is paid for.
         oracle = People(dataset, config, runtime, output) if dataset.labelled_by_people else Oracle(dataset)
+        finished = next(index for index in itertools.count() if not Round(output, index).outcome.exists())
+        logger.info("%s", forecast(config, dataset, runtime, finished))
         return Loop(config, dataset, oracle, runtime, output).run()
 
 

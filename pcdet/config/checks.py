@@ -23,6 +23,7 @@ def conflicts(config: Config, listed_classes: Collection[str]) -> Iterator[Probl
     yield from _classes(config, listed_classes)
     yield from _grid(config)
     yield from _frame_limits(config)
+    yield from _validation_split(config)
     if config.model.name == "pv_rcnn":
         yield from _pv_rcnn(config)
 
@@ -49,6 +50,18 @@ def _frame_limits(config: Config) -> Iterator[Problem]:
         if getattr(config.data, name) and config.data.asks_people:
             text = f"data.{name} would set aside labels that people have made. Unset it, or data.labelled_by_people."
             yield Problem.of(text, f"data.{name}")
+
+
+def _validation_split(config: Config) -> Iterator[Problem]:
+    data = config.data
+    if data.val_last and (data.val_ids or data.name != "custom"):
+        text = "data.val_last is for custom data that has no list of validation frames. Unset it, or data.val_ids."
+        yield Problem.of(text, "data.val_last")
+    if data.val_gap and not data.val_last:
+        yield Problem.of("data.val_gap needs data.val_last. Set that, or unset the gap.", "data.val_gap")
+    if data.min_points and data.name in ("kitti", "simulated", "waymo"):
+        text = f"data.min_points is for plain AP, but {data.name} data has a metric of its own. Unset it."
+        yield Problem.of(text, "data.min_points")
 
 
 def _classes(config: Config, listed_classes: Collection[str]) -> Iterator[Problem]:

@@ -1,9 +1,11 @@
 """Finding config files, and the files that they build on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from pcdet.config.layers import Layer, blame, look_up
+from pcdet.config.layers import Layer, blame, folded_key, look_up
+from pcdet.config.overrides import Override, leaves
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError, did_you_mean
@@ -58,6 +60,21 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
 
     visit(path, layer, ())
     return list(layers.values())
+
+
+def with_bases(overrides: Iterable[Override], folder: Path = Path()) -> list[Override]:
+    """The overrides, after all that is said by the configs which they name as `base`. A path starts from `folder`."""
+    inherited: list[Override] = []
+    own = []
+    for override in overrides:
+        if folded_key(override.key) != ("base",):
+            own.append(override)
+            continue
+        *bases, _ = inherit(folder / "override", Layer({"base": override.value}, {(): override.origin}))
+        for base in bases:
+            for name, value in base.settings.items():
+                inherited += leaves(Override((name,), value, blame([base], (name,))))
+    return inherited + own
 
 
 def _names(layer: Layer, key: str) -> list[str]:

@@ -10,6 +10,7 @@ Key = tuple[str, ...]
 """A path of names and list positions, such as `("model", "bev", "0", "width")`, in any letter case."""
 
 STRATEGY: Key = ("active", "strategy")
+TRAIN: Key = ("train",)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,13 @@ def merge(old: Any, new: Any, key: Key = ()) -> Any:
     if folded_key(key) == STRATEGY and _name_different_things(old, new):
         return new  # The inherited options are another strategy's.
     spelt = speller(old)
+    if folded_key(key) == TRAIN and _counts_epochs(new):
+        old = {**old, spelt("steps"): None}  # Or the inherited steps would leave the epochs without effect.
     return {**old, **{spelt(name): merge(old.get(spelt(name)), value, (*key, name)) for name, value in new.items()}}
+
+
+def _counts_epochs(train: Mapping[str, Any]) -> bool:
+    return any(look_up(train, (name,)) is not None for name in ("epochs", "max_steps"))
 
 
 def _name_different_things(*sections: Mapping[str, Any]) -> bool:

@@ -172,4 +172,8 @@ class ModelConfig(Section):
     """A detection's score is a geometric blend of its confidence and this share of the dense head's class score."""
     final_nms: NmsConfig = NmsConfig(top=4096, iou=0.1, keep=500)
     """Two-stage detectors only: turns refined candidates into detections."""
+    level_ground: bool = False
+    """Shift each point up or down so that the ground is level, and always equally high. Boxes are shifted back."""
+    vote_iou: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """A proposal becomes the mean of the dense head's boxes that overlap it by this much, weighted by their scores."""
     loss_weights: LossWeights = LossWeights()

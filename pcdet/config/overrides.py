@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pcdet.config.layers import STRATEGY, Key, Layer, dotted, folded_key, merge
+from pcdet.config.layers import STRATEGY, TRAIN, Key, Layer, dotted, folded_key, merge
 from pcdet.config.spelling import speller
 from pcdet.config.yaml_text import MAX_DEPTH, parse_yaml
 from pcdet.errors import UserError
@@ -21,13 +21,20 @@ class Override(NamedTuple):
 def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) -> Layer:
     """The settings after all the overrides, with the places of those that were overridden."""
     places: dict[Key, str] = {}
-    # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
-    for override in sorted(overrides, key=lambda override: folded_key(override.key) != (*STRATEGY, "name")):
+    for override in sorted(overrides, key=_turn):
         key, value, origin = override
         settings = _assign(settings, override)
         places |= {key[:length]: origin for length in range(1, len(key) + 1)}
         places |= dict.fromkeys(_keys_in(value, key), origin)
     return Layer(settings, places)
+
+
+def _turn(override: Override) -> int:
+    """A change of strategy drops inherited options, and epochs drop inherited steps. Those given with them stay."""
+    key = folded_key(override.key)
+    if key == (*STRATEGY, "name"):
+        return 0
+    return 2 if key == (*TRAIN, "steps") and override.origin == ORIGIN else 1
 
 
 def parse_override(override: str) -> Override:
@@ -40,6 +47,15 @@ def parse_override(override: str) -> Override:
 
 def parse_key(name: str) -> Key:
     return tuple(part.strip() for part in name.replace("[", ".").replace("]", "").split("."))
+
+
+def leaves(override: Override) -> Iterator[Override]:
+    """The same change, one setting at a time."""
+    if isinstance(override.value, Mapping) and override.value:
+        for name, value in override.value.items():
+            yield from leaves(Override((*override.key, name), value, override.origin))
+    else:
+        yield override
 
 
 def _keys_in(value: Any, key: Key) -> Iterator[Key]:
@@ -64,5 +80,6 @@ def _assign(tree: Any, override: Override, depth: int = 0) -> Any:
     section = tree if isinstance(tree, Mapping) else {}
     name = speller(section)(name)
     assigned = {name: _assign(section.get(name), override, depth + 1)}
-    names_strategy = folded_key(key[: depth + 1]) == (*STRATEGY, "name")
-    return merge(section, assigned, STRATEGY) if names_strategy else {**section, **assigned}
+    # These two settings can displace others in their sections.
+    displaces = folded_key(key[: depth + 1]) == (*STRATEGY, "name") or folded_key(key[:depth]) == TRAIN
+    return merge(section, assigned, key[:depth]) if displaces else {**section, **assigned}

@@ -83,6 +83,10 @@ class DataConfig(Section):
     """Custom data: the folder in the root that holds the clouds, if not the root itself. Frame ids start below it."""
     val_ids: Path | None = None
     """Custom data: a file that lists the validation frames. Every other cloud is a training frame."""
+    val_last: NonNegativeInt = 0
+    """Custom data: in place of `val_ids`, validate on so many frames at the end, in the order of their names."""
+    val_gap: NonNegativeInt = 0
+    """Custom data: leave out so many frames before those of `val_last`, which would show the same scene."""
     imports: Path | None = None
     """Custom data: a run's `imports` folder, whose labels outrank the root's. A run's `config.yaml` finds its own."""
     bin_columns: Annotated[int, Field(ge=3)] = 4
@@ -93,6 +97,8 @@ class DataConfig(Section):
     """Custom data: the loop starts from the labels that exist, and asks people for more. Off, it simulates them."""
     iou_thresholds: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(default={})
     """Plain AP: the overlap that a match needs, by class name. A class not listed needs 0.5."""
+    min_points: NonNegativeInt = 0
+    """Plain AP: a label counts only with so many points inside it and the range. The others need not be found."""
     distance_bands: tuple[PositiveFloat, ...] = DEFAULT_BANDS
     """Plain AP: the distances from the sensor, in metres, at which one band ends and the next begins."""
 
@@ -104,6 +110,8 @@ class DataConfig(Section):
 class PasteConfig(Section):
     counts: dict[str, NonNegativeInt] = Field(default={})
     """Objects tried per frame, by class name."""
+    default_count: NonNegativeInt = 0
+    """For the classes that `counts` does not list."""
     top_up: bool = False
     """The counts include the frame's own objects."""
     min_points: dict[str, NonNegativeInt] = Field(default={})
@@ -112,6 +120,17 @@ class PasteConfig(Section):
     """Leave out objects that the data set marks as hard to see: on KITTI, those beyond Hard."""
     on_ground: bool = True
     """Set pasted objects on the frame's road plane, where it has one."""
+    anywhere: bool = False
+    """Paste wherever the sensor could have seen the object, on ground that is estimated from the scan."""
+    turn: Annotated[float, Field(ge=0, le=math.pi)] = 0.3
+    """With `anywhere`: objects turn about the sensor by up to so many radians."""
+    further: Annotated[float, Field(ge=1)] = 2
+    """With `anywhere`: half of the objects move away, to up to this multiple of their distance, and are thinned."""
+    resize: Share = 0.1
+    """With `anywhere`: each side of an object grows or shrinks by up to about this share, in the frame's own too."""
+
+    def count_of(self, name: str) -> int:
+        return self.counts.get(name, self.default_count)
 
 
 class AugmentConfig(Section):
@@ -130,6 +149,8 @@ class TrainConfig(Section):
     """In the loop, per round."""
     max_steps: PositiveInt | None = None
     """Run only as many whole epochs as fit in this, and at least one. Rounds then differ in labels, not in steps."""
+    steps: PositiveInt | None = None
+    """Exactly this many steps in a round, however many frames there are. It takes the place of the two keys above."""
     batch_size: PositiveInt = 6
     """Frames per step."""
     learning_rate: PositiveFloat = 0.003
@@ -148,6 +169,14 @@ class TrainConfig(Section):
     """Longer gradients are scaled down to this."""
     pretrained: Path | None = None
     """A checkpoint, ours or OpenPCDet's, that every training starts from. Its classes may be others."""
+    warm_start: bool = False
+    """In the loop, each round after the first starts from the weights of the one before."""
+
+    def total_steps(self, frames: int) -> int:
+        """The length of a training on so many frames."""
+        batches = math.ceil(max(frames, 1) / self.batch_size)
+        fitting = max(1, self.max_steps // batches) if self.max_steps else self.epochs
+        return self.steps or min(self.epochs, fitting) * batches
 
 
 class StrategyConfig(Section):
@@ -167,7 +196,7 @@ class ActiveConfig(Section):
     initial: PositiveInt = 100
     """Frames for round 0: drawn at random, or where people label, spread out. Labels that exist take their place."""
     initial_epochs: PositiveInt | None = None
-    """Epochs of round 0, where they differ from `train.epochs`."""
+    """Epochs of round 0, in place of `train.epochs` or `train.steps`."""
     per_round: PositiveInt = 100
     """Frames selected in each later round."""
     rounds: NonNegativeInt = 6
@@ -203,12 +232,15 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     active: ActiveConfig = ActiveConfig()
 
-    def for_training(self, frames: int, is_initial: bool = False) -> "Config":
-        """With `train.epochs` as it will be for so many frames."""
-        train, epochs = self.train, (is_initial and self.active.initial_epochs) or self.train.epochs
-        if train.max_steps:
-            epochs = min(epochs, max(1, train.max_steps // math.ceil(max(frames, 1) / train.batch_size)))
-        return self.model_copy(update={"train": train.model_copy(update={"epochs": epochs})})
+    def for_round(self, index: int) -> "Config":
+        """The settings that a round of the loop trains with."""
+        if index or not self.active.initial_epochs:
+            return self
+        train = self.train.model_copy(update={"epochs": self.active.initial_epochs, "steps": None})
+        return self.model_copy(update={"train": train})
+
+    def starting_from(self, checkpoint: Path) -> "Config":
+        return self.model_copy(update={"train": self.train.model_copy(update={"pretrained": checkpoint})})
 
     def with_imports(self, folder: Path | None) -> "Config":
         return self.model_copy(update={"data": self.data.model_copy(update={"imports": folder})})

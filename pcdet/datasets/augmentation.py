@@ -42,7 +42,9 @@ def paste(scene: Scene, bank: ObjectBank, objects: np.ndarray, ground: np.ndarra
     uncovered = scene.points.compress(enclosing_box(scene.points, pasted.geometry) < 0, axis=0)
     geometry = np.concatenate([scene.boxes.geometry, pasted.geometry])
     classes = np.concatenate([scene.boxes.classes, pasted.classes])
-    return Scene(np.concatenate([bank.points_of(objects, lifts), uncovered]), Boxes(geometry, classes))
+    clouds, owners = bank.clouds_of(objects)
+    clouds[:, 2] += lifts[owners]
+    return Scene(np.concatenate([clouds, uncovered]), Boxes(geometry, classes))
 
 
 def move(scene: Scene, config: AugmentConfig, rng: np.random.Generator) -> Scene:

@@ -26,12 +26,15 @@ class ObjectBank:
     """Object i holds the points from `starts[i]` up to `starts[i + 1]`."""
     by_class: tuple[np.ndarray, ...]
     """The objects of each class."""
+    min_points: np.ndarray
+    """The fewest points that an object of each class has."""
 
     @classmethod
     def collect(cls, scans: Scans, labelled: Mapping[str, Labels], config: Config) -> Self:
         """The objects of `labelled` that may be pasted. No other frame is read."""
         paste, names = config.augment.paste, config.data.classes
-        wanted = [index for index, name in enumerate(names) if paste.counts.get(name)]
+        wanted = [index for index, name in enumerate(names) if paste.count_of(name)]
+        min_points = np.array([paste.min_points.get(name, DEFAULT_MIN_POINTS) for name in names])
         geometry, classes, clouds = [], [], []
         for frame_id in track(sorted(labelled), "Collecting objects", unit="frame"):
             labels = labelled[frame_id]
@@ -43,7 +46,7 @@ class ObjectBank:
             for box, class_index in zip(objects.geometry, objects.classes, strict=True):
                 # Box by box, since a point where two boxes overlap belongs to both.
                 cloud = scan[enclosing_box(scan, box[None]) == 0]
-                if len(cloud) >= paste.min_points.get(names[class_index], DEFAULT_MIN_POINTS):
+                if len(cloud) >= min_points[class_index]:
                     geometry.append(box)
                     classes.append(class_index)
                     clouds.append(cloud)
@@ -53,6 +56,7 @@ class ObjectBank:
             points=np.concatenate([np.empty((0, config.data.point_columns), np.float32), *clouds]),
             starts=np.cumsum([0, *map(len, clouds)]),
             by_class=tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names))),
+            min_points=min_points,
         )
 
     def draw(self, class_index: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -60,9 +64,8 @@ class ObjectBank:
         objects = self.by_class[class_index]
         return rng.choice(objects, min(count, len(objects)), replace=False)
 
-    def points_of(self, objects: np.ndarray, lifts: np.ndarray) -> np.ndarray:
-        """The points of one or more objects, each raised by its lift."""
+    def clouds_of(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A copy of the objects' points, end to end, and for each point its object's position in `objects`."""
         starts, ends = self.starts[objects], self.starts[objects + 1]
-        points = np.concatenate([self.points[start:end] for start, end in zip(starts, ends, strict=True)])
-        points[:, 2] += np.repeat(lifts, ends - starts)
-        return points
+        clouds = [self.points[start:end] for start, end in zip(starts, ends, strict=True)]
+        return np.concatenate([self.points[:0], *clouds]), np.repeat(np.arange(len(objects)), ends - starts)

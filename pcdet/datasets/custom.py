@@ -56,13 +56,12 @@ class Custom(Dataset):
         self.labelled_by_people = config.labelled_by_people
         self.folder = CloudFolder.scan(config.root, config.cloud_folder)
         self.scans = CustomScans(self.folder, config)
-        self._validation = set() if config.val_ids is None else read_validation_ids(config.val_ids, self.folder)
+        self._splits = _split(self.folder, config)
         self._imports = Imports() if config.imports is None else _read_imports(config.imports)
         self._probe()
 
     def listed_ids(self, split: Split) -> list[str]:
-        kept = (frame_id for frame_id in self.folder.names if frame_id not in self._imports.skipped)
-        return [frame_id for frame_id in kept if (frame_id in self._validation) == (split == "val")]
+        return [frame_id for frame_id in self._splits[split] if frame_id not in self._imports.skipped]
 
     def has_labels(self, frame_id: str) -> bool:
         return frame_id in self._imports.files or bool(self.folder.label_files(frame_id))
@@ -98,6 +97,20 @@ def require_centred(points: np.ndarray, path: Path) -> None:
             "or not in metres. The range, the anchors and the augmentation need the sensor at the origin. "
             "Move each cloud and its labels into the sensor's frame, in metres."
         )
+
+
+def _split(folder: CloudFolder, config: DataConfig) -> dict[Split, list[str]]:
+    ids = list(folder.names)
+    if config.val_ids is not None:
+        listed = read_validation_ids(config.val_ids, folder)
+        return {"train": [one for one in ids if one not in listed], "val": [one for one in ids if one in listed]}
+    training = len(ids) - config.val_last - config.val_gap
+    if training < 1:
+        raise UserError(
+            f"data.val_last and data.val_gap leave none of the {len(ids)} clouds in {folder.clouds} to train on. "
+            "Lower them, or check data.root."
+        )
+    return {"train": ids[:training], "val": ids[training + config.val_gap :]}
 
 
 def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:

@@ -8,6 +8,7 @@ from pcdet.config.schema import Config, DataConfig
 from pcdet.datasets.augmentation import Scene, choose_objects, move, paste
 from pcdet.datasets.bank import ObjectBank
 from pcdet.datasets.base import Scans
+from pcdet.datasets.free_pasting import paste_anywhere
 from pcdet.errors import UserError
 from pcdet.seeding import derive_seed
 from pcdet.structures.boxes import OTHER_CLASS, Boxes, Labels
@@ -40,7 +41,7 @@ class TrainingSamples:
         self._config = config
         self._round_index = round_index
         self._bank = ObjectBank.collect(scans, labelled, config)
-        self._grounds = {name: scans.ground(name) for name in labelled} if config.augment.paste.on_ground else {}
+        self._grounds = {frame_id: self._ground(frame_id) for frame_id in labelled}
 
     def sample(self, frame_id: str, epoch: int, rotated: bool = True) -> Scene:
         data, augment = self._config.data, self._config.augment
@@ -48,14 +49,28 @@ class TrainingSamples:
             augment = augment.model_copy(update={"rotation": (0, 0)})
         rng = np.random.default_rng(derive_seed(self._config.seed, "augment", self._round_index, epoch, frame_id))
         labels = self._labelled[frame_id]
-        counts = np.array([augment.paste.counts.get(name, 0) for name in data.classes])
+        counts = np.array([augment.paste.count_of(name) for name in data.classes])
         if augment.paste.top_up:
             counts -= labels.class_counts(len(counts))
-        objects = choose_objects(labels, self._bank, counts.tolist(), rng)
-        scene = paste(Scene(self._scans.points(frame_id), labels), self._bank, objects, self._grounds.get(frame_id))
+        scene, ground = Scene(self._scans.points(frame_id), labels), self._grounds[frame_id]
+        if augment.paste.anywhere and ground is not None:
+            scene = paste_anywhere(scene, self._bank, counts.tolist(), ground, self._config, rng)
+        else:
+            scene = paste(scene, self._bank, choose_objects(labels, self._bank, counts.tolist(), rng), ground)
         points, boxes = move(scene, augment, rng)
         shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
         return Scene(points.take(shuffled, axis=0), learnable(boxes, data.range))
+
+    def _ground(self, frame_id: str) -> np.ndarray | None:
+        paste = self._config.augment.paste
+        if not paste.anywhere:
+            return self._scans.ground(frame_id) if paste.on_ground else None
+        # Imported here, since `check` and `evaluate` use this module and need no torch.
+        from pcdet.ops.ground import ground_planes
+        from pcdet.structures.batches import Frames
+
+        points = crop(self._scans.points(frame_id), self._config.data.range)
+        return ground_planes(Frames.pack([frame_id], [points]))[0].numpy()
 
 
 def require_learnable(labelled: Mapping[str, Labels], data: DataConfig, *, more_frames: bool) -> None:

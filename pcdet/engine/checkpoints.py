@@ -31,7 +31,7 @@ _FREE_SETTINGS = tuple(
     for key in (
         *("voxels.max_", "sparse.backend", "proposals", "keypoints.count", "keypoints.ignore_margin"),
         *("roi.train_proposals", "roi.sampling", "dropout", "loss_weights"),
-        *("min_score", "class_score_share", "final_nms"),
+        *("min_score", "class_score_share", "final_nms", "vote_iou"),
     )
 )
 """These may differ from training without changing what the weights mean."""

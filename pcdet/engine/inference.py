@@ -27,7 +27,7 @@ def stream_frames(
 ) -> Iterator[Frames]:
     """Cropped batches on the device, in the order of `ids`."""
     groups = [ids[start : start + runtime.batch_size] for start in range(0, len(ids), runtime.batch_size)]
-    batches = load_batches(partial(_read_frames, scans, config.data.range), groups, runtime)
+    batches = load_batches(partial(read_frames, scans, config.data.range), groups, runtime)
     for frames in track(batches, description, total=len(groups), unit="batch"):
         yield frames.to(runtime.device)
 
@@ -57,5 +57,5 @@ def _detect_batches(
         yield from [batch.per_frame() for batch in waiting]
 
 
-def _read_frames(scans: Scans, limits: Sequence[float], ids: Sequence[str]) -> Frames:
+def read_frames(scans: Scans, limits: Sequence[float], ids: Sequence[str]) -> Frames:
     return Frames.pack(ids, [crop(scans.points(frame_id), limits) for frame_id in ids])

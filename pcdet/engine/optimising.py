@@ -1,11 +1,11 @@
 """One step of training, and the watch on its losses."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
-from torch.optim._muon import DEFAULT_A, DEFAULT_B, DEFAULT_C, DEFAULT_NS_STEPS, EPS, muon
 from torch.optim.adamw import adamw
 
 from pcdet.config.schema import TrainConfig
@@ -20,14 +20,15 @@ class Diverged(Exception):
 
 
 class Optimiser:
-    """Fused AdamW with clipping, and perhaps Muon, in torch's functional forms.
+    """Fused AdamW with clipping, in torch's functional form, and perhaps Muon.
 
     That can skip a step without asking the host, and spares the seconds in which `torch.optim`'s classes import
     the compiler.
     """
 
-    def __init__(self, model: torch.nn.Module, config: TrainConfig) -> None:
-        self._config = config
+    def __init__(self, model: torch.nn.Module, config: TrainConfig, dtype: torch.dtype = torch.float32) -> None:
+        """Muon multiplies in `dtype`. On a processor without bfloat16, that would take ten times as long."""
+        self._config, self._dtype = config, dtype
         self._weights = dict(model.named_parameters())
         self._means = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
         self._squares = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
@@ -79,21 +80,37 @@ class Optimiser:
 
     def _muon(self, gradients: Mapping[str, Tensor], rate: float, beta1: float) -> None:
         """It cannot skip a step, but `EpochWatch` stops the training before spoilt weights are saved."""
-        weights, slopes, means = (
-            [tensors[name].flatten(1) for name in gradients] for tensors in (self._weights, gradients, self._means)
-        )
-        muon(
-            *(weights, slopes, means),
-            lr=rate * self._config.muon_rate,
-            weight_decay=self._config.weight_decay,
-            momentum=beta1,
-            nesterov=True,
-            ns_coefficients=(DEFAULT_A, DEFAULT_B, DEFAULT_C),
-            ns_steps=DEFAULT_NS_STEPS,
-            eps=EPS,
-            adjust_lr_fn="match_rms_adamw",
-            has_complex=False,
-        )
+        rate *= self._config.muon_rate
+        # Layers of one shape go together, which spares a GPU most of its launches.
+        for names in _by_shape(gradients):
+            for name in names:
+                self._means[name].lerp_(gradients[name], 1 - beta1)
+            nesterov = torch.stack([gradients[name].lerp(self._means[name], beta1) for name in names])
+            updates = _orthogonalised(nesterov.flatten(2).to(self._dtype))
+            # Scaled to the size of AdamW's steps, so that the two can share a schedule.
+            scale = 0.2 * math.sqrt(max(updates.shape[1:]))
+            for name, update in zip(names, updates.reshape(nesterov.shape), strict=True):
+                self._weights[name].mul_(1 - rate * self._config.weight_decay).add_(update, alpha=-rate * scale)
+
+
+def _by_shape(tensors: Mapping[str, Tensor]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name, tensor in tensors.items():
+        groups[tensor.shape].append(name)
+    return list(groups.values())
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Bring each matrix's singular values near 1, by Muon's Newton-Schulz iteration (Jordan et al., 2024)."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    linear, cubic, quintic = 3.4445, -4.775, 2.0315
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices
 
 
 class EpochWatch:

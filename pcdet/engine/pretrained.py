@@ -20,6 +20,7 @@ _TRUNK = ("sparse.", "bev.")
 _TRUNK_INPUTS = ("sparse.entries.0.weight", "bev.blocks.0.0.weight")
 """Their shapes follow from the points' columns and the range's height."""
 _BY_CLASS = "anchor_head."
+_MEASURED = "levelling."
 
 
 def starting_detector(config: Config) -> Detector:
@@ -37,7 +38,7 @@ def _load_pretrained(detector: Detector, path: Path) -> list[str]:
     try:
         weights = _fitting(contents, detector)
         require_finite(weights)
-        missing = [name for name in fresh if name not in weights]
+        missing = [name for name in fresh if name not in weights and not name.startswith(_MEASURED)]
         if misfit := next((name for name in missing if name.startswith(_TRUNK) and name not in _TRUNK_INPUTS), None):
             raise UserError(
                 f"it has no '{misfit}' of the shape {tuple(fresh[misfit].shape)}, so its network is another. "

@@ -10,6 +10,8 @@ from pcdet.config.schema import TrainConfig
 from pcdet.seeding import derive_seed
 
 _FINAL_DIVISOR = 1e4
+_SHORTEST_EPOCH = 50
+_MAX_STATISTICS_BATCHES = 50
 
 
 class Step(NamedTuple):
@@ -17,17 +19,44 @@ class Step(NamedTuple):
     """Counted from the start of the training."""
     epoch: int
     ids: tuple[str, ...]
+    visit: int = 0
+    """How often these frames have been trained on before. Each visit is augmented anew."""
 
 
-def plan_epoch(ids: Iterable[str], batch_size: int, seed: int, round_index: int, epoch: int) -> list[Step]:
-    """Every frame once, shuffled. Batches differ by at most one frame, so that none is left nearly alone."""
-    ordered = sorted(ids)
-    shuffled = np.random.default_rng(derive_seed(seed, "order", round_index, epoch)).permutation(len(ordered))
-    batches = np.array_split(shuffled, math.ceil(len(ordered) / batch_size))
-    return [
-        Step(number, epoch, tuple(ordered[index] for index in batch))
-        for number, batch in enumerate(batches, start=epoch * len(batches))
-    ]
+class Schedule:
+    """A training's steps, epoch by epoch, since all those of a large one would take hundreds of megabytes.
+
+    An epoch visits every frame once. Under `train.steps`, it visits a few frames several times, so that they are
+    not logged and saved after every few steps, and the last epoch is cut short.
+    """
+
+    def __init__(self, ids: Iterable[str], config: TrainConfig, seed: int, round_index: int) -> None:
+        self._ids, self._seed, self._round_index = sorted(ids), seed, round_index
+        self._batches = math.ceil(len(self._ids) / config.batch_size)
+        self._visits = math.ceil(min(config.steps or 1, _SHORTEST_EPOCH) / self._batches)
+        self.steps = config.total_steps(len(self._ids))
+        self.epoch_length = self._visits * self._batches
+        self.epochs = math.ceil(self.steps / self.epoch_length)
+
+    def epoch(self, epoch: int) -> list[Step]:
+        return [step for step in self._whole_epoch(epoch) if step.number < self.steps]
+
+    def statistics_passes(self) -> list[Step]:
+        """The batches after the last epoch, which set BatchNorm's statistics."""
+        return self._whole_epoch(self.epochs)[:_MAX_STATISTICS_BATCHES]
+
+    def batch_sizes(self) -> set[int]:
+        return {len(self._ids) // self._batches, math.ceil(len(self._ids) / self._batches)}
+
+    def _whole_epoch(self, epoch: int) -> list[Step]:
+        steps = []
+        for visit in range(epoch * self._visits, (epoch + 1) * self._visits):
+            rng = np.random.default_rng(derive_seed(self._seed, "order", self._round_index, visit))
+            # Batches differ by at most one frame, so that none is left nearly alone.
+            batches = np.array_split(rng.permutation(len(self._ids)), self._batches)
+            for number, batch in enumerate(batches, start=visit * self._batches):
+                steps.append(Step(number, epoch, tuple(self._ids[index] for index in batch), visit))
+        return steps
 
 
 def one_cycle(step: int, total: int, config: TrainConfig) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Training a new detector on labelled frames."""
 
 import logging
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.datasets.samples import TrainingSamples
 from pcdet.engine.checkpoints import snapshot, write_checkpoint
+from pcdet.engine.inference import read_frames
 from pcdet.engine.loading import load_batches
 from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
 from pcdet.engine.pretrained import starting_detector
@@ -21,7 +22,7 @@ from pcdet.engine.processes.jobs import alongside, has_followers
 from pcdet.engine.processes.replicas import Learner, Replica
 from pcdet.engine.resuming import EpochLog, EpochSaver
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.schedule import Step, one_cycle, plan_epoch
+from pcdet.engine.schedule import Schedule, Step, one_cycle
 from pcdet.errors import UserError
 from pcdet.launch import Place
 from pcdet.models.detectors.base import Detector
@@ -37,7 +38,7 @@ from pcdet.structures.outputs import Losses
 logger = logging.getLogger(__name__)
 
 LAST_EPOCH = "last_epoch.pth"
-MAX_STATISTICS_BATCHES = 50
+_FRAMES_FOR_GROUND = 32
 
 
 def train_detector(
@@ -63,13 +64,15 @@ def _train(
     config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int
 ) -> Detector:
     detector = starting_detector(config).place(runtime.device, runtime.dtype).train()
-    optimiser = Optimiser(detector, config.train)
+    fit_ground(detector, scans, sorted(labelled), config)
+    optimiser = Optimiser(detector, config.train, runtime.dtype)
     saver = EpochSaver(folder / LAST_EPOCH, detector, optimiser)
+    schedule = Schedule(labelled, config.train, config.seed, round_index)
     if logs := saver.restore(config):
-        logger.info("Resuming after epoch %d of %d.", len(logs), config.train.epochs)
+        logger.info("Resuming after epoch %d of %d.", len(logs), schedule.epochs)
 
     samples = TrainingSamples(scans, labelled, config, round_index)
-    course = _Course(config, runtime, round_index, tuple(labelled), samples, first_epoch=len(logs))
+    course = _Course(config, runtime, round_index, schedule, samples, first_epoch=len(logs))
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
     record_versions(folder, str(runtime))
     results = course.run(_learner(detector, config.train.batch_size), optimiser, after_step=saver.check)
@@ -81,6 +84,12 @@ def _train(
     return detector
 
 
+def fit_ground(detector: Detector, scans: Scans, ids: Sequence[str], config: Config) -> None:
+    """Tell a detector that levels the ground how high that usually is."""
+    if detector.levelling:
+        detector.levelling.fit(read_frames(scans, config.data.range, ids[:: len(ids) // _FRAMES_FOR_GROUND + 1]))
+
+
 @dataclass(frozen=True, eq=False)
 class _Course:
     """The epochs that are left. Every process runs them, and none of this touches the run's folder."""
@@ -88,34 +97,32 @@ class _Course:
     config: Config
     runtime: Runtime
     round_index: int
-    ids: tuple[str, ...]
+    schedule: Schedule
     samples: TrainingSamples
     first_epoch: int
 
     def run(
         self, learner: Learner, optimiser: Optimiser, after_step: Callable[[], None] = lambda: None
     ) -> Generator[EpochLog, None, None]:
-        train, seed = self.config.train, self.config.seed
-        plan = partial(plan_epoch, self.ids, train.batch_size, seed, self.round_index)
-        epochs, extra_epoch = range(self.first_epoch, train.epochs), plan(train.epochs)
-        epoch_length = len(extra_epoch)
-        # Epoch by epoch, since all the steps of a large training would take hundreds of megabytes.
-        passes, to_load = tee(chain(chain.from_iterable(map(plan, epochs)), extra_epoch[:MAX_STATISTICS_BATCHES]))
-        learner.prepare({len(step.ids) for step in extra_epoch})
-        make_batch = partial(_make_batch, self.samples, train.epochs)
-        batches = load_batches(make_batch, map(learner.share, to_load), self.runtime)
-        results = _compute_losses(learner, passes, batches, seed, self.round_index)
+        schedule, epochs = self.schedule, range(self.first_epoch, self.schedule.epochs)
+        steps_left = range(self.first_epoch * schedule.epoch_length, schedule.steps)
+        passes, to_load = tee(chain(chain.from_iterable(map(schedule.epoch, epochs)), schedule.statistics_passes()))
+        learner.prepare(schedule.batch_sizes())
+        load = partial(make_batch, self.samples, schedule.epochs)
+        batches = load_batches(load, map(learner.share, to_load), self.runtime)
+        results = _compute_losses(learner, passes, batches, self.config.seed, self.round_index)
 
-        with closing(batches), track(range(len(epochs) * epoch_length), "Training") as bar:
+        with closing(batches), track(steps_left, "Training") as bar:
             for epoch in epochs:
                 watch = EpochWatch()
-                for step, losses in islice(results, epoch_length):
-                    rate, beta1 = one_cycle(step.number, train.epochs * epoch_length, train)
+                length = min(schedule.epoch_length, schedule.steps - epoch * schedule.epoch_length)
+                for step, losses in islice(results, length):
+                    rate, beta1 = one_cycle(step.number, schedule.steps, self.config.train)
                     watch.add(step, optimiser.descend(losses, rate, beta1))
                     bar.update()
                     after_step()
                 yield (log := watch.means() | {"learning_rate": rate})
-                bar.set_postfix_str(f"epoch {epoch + 1}/{train.epochs}, loss {log['loss/total']:.3f}", refresh=False)
+                bar.set_postfix_str(f"epoch {epoch + 1}/{schedule.epochs}, loss {log['loss/total']:.3f}", refresh=False)
             estimate_statistics(learner.detector, results)
         learner.pool_statistics()
 
@@ -165,7 +172,7 @@ def _compute_losses(
         yield step, learner.losses(step, frames.to(device), targets.to(device), generator)
 
 
-def _make_batch(samples: TrainingSamples, epochs: int, step: Step) -> tuple[Frames, Targets]:
+def make_batch(samples: TrainingSamples, epochs: int, step: Step) -> tuple[Frames, Targets]:
     # The passes after the last epoch set BatchNorm's statistics for frames that will not be rotated.
-    scenes = [samples.sample(frame_id, step.epoch, rotated=step.epoch < epochs) for frame_id in step.ids]
+    scenes = [samples.sample(frame_id, step.visit, rotated=step.epoch < epochs) for frame_id in step.ids]
     return Frames.pack(step.ids, [scene.points for scene in scenes]), Targets.pad([each.boxes for each in scenes])

@@ -13,7 +13,7 @@ from pcdet.config.schema import DataConfig
 from pcdet.models.bev_backbone import BevMap
 from pcdet.models.losses import focal_if_negative, focal_if_positive, smooth_l1
 from pcdet.ops import residuals
-from pcdet.ops.boxes import take
+from pcdet.ops.boxes import bev_iou, take
 from pcdet.ops.matching import IGNORED, match_anchors
 from pcdet.ops.nms import nms
 from pcdet.structures.batches import Targets
@@ -37,6 +37,11 @@ class Proposals(NamedTuple):
     class_logits: Tensor
     anchors: Tensor
     valid: Tensor
+    corrections: Tensor
+
+    def moved(self, shifts: Tensor) -> "Proposals":
+        shifts = torch.where(self.valid[..., None], shifts, 0)
+        return self._replace(boxes=self.boxes + shifts, corrections=self.corrections + shifts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,20 @@ def _anchor_grid(config: ModelConfig, data: DataConfig, height: int, width: int)
     grid[..., 0] = torch.linspace(data.range[0], data.range[3], width)[:, None, None]
     grid[..., 1] = torch.linspace(data.range[1], data.range[4], height)[:, None, None, None]
     return grid
+
+
+def _vote(proposals: Proposals, boxes: Tensor, class_logits: Tensor, least_iou: float) -> Tensor:
+    """From each proposal to the mean of the boxes of its class that overlap it. Their errors partly cancel."""
+    logits, classes = class_logits.max(-1)
+    agrees = (bev_iou(proposals.boxes, boxes) > least_iou) & (
+        proposals.class_logits.argmax(-1)[..., None] == classes[:, None]
+    )
+    weights = F.normalize(agrees * logits.sigmoid().square()[:, None], p=1, dim=-1, eps=1e-30)
+    # Doubled, the headings of boxes that differ by a half-turn are the same.
+    doubled = 2 * boxes[..., 6:]
+    means, sin, cos = (weights @ torch.cat([boxes[..., :6], doubled.sin(), doubled.cos()], -1)).split([6, 1, 1], -1)
+    turns = residuals.fold_turn(torch.atan2(sin, cos) / 2 - proposals.boxes[..., 6:])
+    return torch.cat([means - proposals.boxes[..., :6], turns], -1) * (weights.sum(-1, keepdim=True) > 0.5)
 
 
 class AnchorHead(nn.Module):
@@ -95,7 +114,9 @@ class AnchorHead(nn.Module):
         return torch.cat([boxes[..., :6], heading], -1)
 
     @torch.no_grad()
-    def propose(self, outputs: AnchorOutputs, config: NmsConfig, occupied: Tensor) -> Proposals:
+    def propose(
+        self, outputs: AnchorOutputs, config: NmsConfig, occupied: Tensor, vote_iou: float | None = None
+    ) -> Proposals:
         """The best boxes that survive NMS, in the frames that are `occupied`."""
         scores = outputs.class_logits.amax(-1)
         best = scores.topk(min(config.top, scores.shape[1])).indices
@@ -104,11 +125,14 @@ class AnchorHead(nn.Module):
         kept = nms(boxes, counts, config.iou, config.keep)
         valid, kept = kept >= 0, kept.clamp(min=0)
         anchors = best.gather(1, kept)
-        boxes, logits = (
+        survivors, logits = (
             torch.where(valid[..., None], values, 0)
             for values in (take(boxes, kept), take(outputs.class_logits, anchors))
         )
-        return Proposals(boxes, logits, anchors, valid)
+        proposals = Proposals(survivors, logits, anchors, valid, torch.zeros_like(survivors))
+        if vote_iou is None:
+            return proposals
+        return proposals.moved(_vote(proposals, boxes, take(outputs.class_logits, best), vote_iou))
 
     def match(self, targets: Targets) -> AnchorTargets:
         states = match_anchors(self.grid, self.thresholds, targets.boxes, targets.classes)

@@ -106,6 +106,13 @@ def fill_enclosing_box(index: int, points: np.ndarray, boxes: np.ndarray, out: n
             return
 
 
+@Kernel
+def _count_inside(point: int, points: np.ndarray, boxes: np.ndarray, out: np.ndarray) -> None:
+    """For NumPy arrays only, which run on one thread."""
+    for box in range(len(boxes)):
+        out[box] += contains(boxes[box], points[point])
+
+
 def pairwise_bev_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(n, m) for two sets of NumPy boxes."""
     out = np.empty((1, len(a), len(b)), np.float32)
@@ -118,6 +125,13 @@ def enclosing_box(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     out = np.empty((1, len(points)), np.int64)
     fill_enclosing_box(len(points), _one_group(points), _one_group(boxes), out)
     return out[0]
+
+
+def points_per_box(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """(m,): how many NumPy points lie in each box. A point where two boxes overlap counts for both."""
+    out = np.zeros(len(boxes), np.int64)
+    _count_inside(len(points), _one_group(points)[0], _one_group(boxes)[0], out)
+    return out
 
 
 def _one_group(rows: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ class Candidates:
     """(frames, R): the anchor that proposed each."""
     valid: Tensor
     """(frames, R) bool: false for padding, and throughout a frame with no points in range."""
+    corrections: Tensor
+    """(frames, R, 7): how far voting and the ground have moved each box from what its anchor predicted."""
     features: Tensor
     """(frames, R, width) float32: all that is computed before the first dropout."""
 

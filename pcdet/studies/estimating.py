@@ -53,10 +53,10 @@ def seconds_left(
 
 
 def _rounds(run: Run, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Work]:
-    active, batch_size = run.config.active, run.config.train.batch_size
+    active = run.config.active
     frames, pool = min(active.initial if run.has_rounds else sizes.train, sizes.train), 0
     for index in range(active.rounds + 1):
-        yield _Work(pool, run.epochs(index, frames) * math.ceil(frames / batch_size), sizes.val)
+        yield _Work(pool, run.steps(index, frames), sizes.val)
         pool = sizes.train - frames
         if not pool or index * active.per_round * boxes_per_frame >= (active.box_budget or math.inf):
             return

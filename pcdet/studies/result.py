@@ -41,6 +41,7 @@ class StudyResult:
 def _planned(run: Run) -> str:
     config, active = run.config, run.config.active
     length = f"{config.train.epochs} epochs" + (f" or {steps} steps" if (steps := config.train.max_steps) else "")
+    length = f"{config.train.steps} steps" if config.train.steps else length
     work = f"{config.model.name}, all labels, {length}"
     if run.has_rounds:
         options = (format_yaml({name: value}).strip() for name, value in active.strategy.options.items())

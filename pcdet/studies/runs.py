@@ -19,7 +19,7 @@ _NOT_IN_ROUND_0: dict[str, Any] = {
     "workers": True,
     "plugins": True,
     "active": True,
-    "train": {"epochs"},
+    "train": {"epochs", "warm_start"},
 }
 
 
@@ -56,8 +56,9 @@ class Run:
     def command(self) -> Command:
         return "train-active" if self.has_rounds else "train"
 
-    def epochs(self, round_index: int, frames: int) -> int:
-        return self.config.for_training(frames, is_initial=self.has_rounds and round_index == 0).train.epochs
+    def steps(self, round_index: int, frames: int) -> int:
+        config = self.config.for_round(round_index) if self.has_rounds else self.config
+        return config.train.total_steps(frames)
 
     @cached_property
     def round_0(self) -> Hashable:
@@ -65,7 +66,7 @@ class Run:
         if not self.has_rounds:
             return self.name
         initial = self.config.active.initial
-        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), initial, self.epochs(0, initial)
+        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), initial, self.steps(0, initial)
 
     def results(self) -> int:
         """How many detectors it has trained and scored."""

@@ -1,12 +1,12 @@
 """A config's `study` section."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from pcdet.config.layers import Key, Layer, blame, look_up
-from pcdet.config.overrides import Override, parse_key
+from pcdet.config.overrides import Override, leaves, parse_key
 from pcdet.config.problems import refuse, type_problems
 from pcdet.config.schema import STUDY, Names, Seed
 from pcdet.config.section import RegisteredName, Section
@@ -38,12 +38,3 @@ def as_overrides(changes: Changes, at: Key, layers: Sequence[Layer], prefix: Key
     """The changes that are written under the key `at`."""
     for name, value in changes.items():
         yield from leaves(Override((*prefix, *parse_key(name)), value, blame(layers, (*at, name))))
-
-
-def leaves(override: Override) -> Iterator[Override]:
-    """The same change, one setting at a time."""
-    if isinstance(override.value, Mapping) and override.value:
-        for name, value in override.value.items():
-            yield from leaves(Override((*override.key, name), value, override.origin))
-    else:
-        yield override

@@ -25,6 +25,8 @@ class Hardware:
     model: str
     """A packaged config."""
     batch_size: int
+    steps: int
+    """In each round."""
     reach: float
     """Metres along x and y. Labels may stretch the range to half as far again."""
     voxel: float
@@ -34,8 +36,10 @@ class Hardware:
     """That a training frame fills."""
 
 
-CPU = Hardware("a CPU", "models/second_iou_small", 2, reach=51.2, voxel=0.1, max_columns=1100**2, max_voxels=40_000)
-GPU = Hardware("a GPU", "models/second_iou", 4, reach=75.2, voxel=0.05, max_columns=1600**2, max_voxels=150_000)
+CPU = Hardware(
+    "a CPU", "models/second_iou_small", 2, 500, reach=51.2, voxel=0.1, max_columns=1100**2, max_voxels=40_000
+)
+GPU = Hardware("a GPU", "models/second_iou", 4, 2000, reach=75.2, voxel=0.05, max_columns=1600**2, max_voxels=150_000)
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,10 @@ from pcdet.survey.sweeps import ground_height, intensity_scale, lacking_intensit
 log = logging.getLogger(__name__)
 
 _OPENPCDET_CLOUDS = "points"
-_PASTED_OBJECTS = 8
-_MIN_STEPS = 600
-"""A few frames need more epochs, or the detector has not begun to find anything when its schedule ends."""
+_RECIPE = "recipes/efficient"
+_ROUNDS, _LEAST_EPOCHS = 5, 10
+_ROUND_SHARE, _ROUND_FRAMES = 1 / 40, (2, 50)
+"""A round asks for this share of the pool, within these bounds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,13 @@ class Proposal:
     grid: Grid
     filled_voxels: int
     hardware: Hardware
+    outlook: str = ""
+    """How many frames the campaign will ask for, and how long it will take."""
 
     def table(self) -> str:
+        return f"{self._findings()}\n\n{self.outlook}".rstrip()
+
+    def _findings(self) -> str:
         counts = (f"{name} ({sample.count if sample else 0} boxes)" for name, sample in self.classes.items())
         rows = {
             "Clouds": f"{len(self.folder.names)}, of which {self.labelled} have labels",
@@ -58,16 +64,18 @@ class Proposal:
         return "\n".join(f"{name:<17}{value}" for name, value in rows.items())
 
     def config_text(self, val_ids: Path) -> str:
-        remarks = "".join(f"# {line}\n" for line in ["Written by `pcdet init`.", *self.table().splitlines()])
+        remarks = "".join(f"# {line}\n" for line in ["Written by `pcdet init`.", *self._findings().splitlines()])
         return remarks + format_yaml(self._settings(val_ids))
 
     def _settings(self, val_ids: Path) -> dict[str, Any]:
         pool = len(self.folder.names) - len(self.validation.ids)
-        per_round = min(max(pool // 8, 2), 100)
-        first_steps = math.ceil((min(self.labelled, pool) or per_round) / self.hardware.batch_size)
+        per_round = int(np.clip(round(_ROUND_SHARE * pool), *_ROUND_FRAMES))
+        # Many labels that exist already need longer, and `pcdet train` has no later rounds to make up for it.
+        labelled_batches = math.ceil(min(self.labelled, pool) / self.hardware.batch_size)
+        steps = max(self.hardware.steps, _LEAST_EPOCHS * labelled_batches)
         room, usual = 1000 * math.ceil(self.filled_voxels * 1.25 / 1000), VoxelConfig()
         return {
-            "base": [self.hardware.model],
+            "base": [self.hardware.model, _RECIPE],
             "data": {
                 "name": "custom",
                 "root": str(self.folder.root),
@@ -79,10 +87,7 @@ class Proposal:
                 "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
                 "range": list(self.grid.range),
             },
-            "augment": {
-                "mirror": self.grid.mirror_axes(),
-                "paste": {"counts": dict.fromkeys(self.classes, _PASTED_OBJECTS), "top_up": True},
-            },
+            "augment": {"mirror": self.grid.mirror_axes()},
             "model": {
                 "voxels": {
                     "size": list(self.grid.voxel),
@@ -91,11 +96,8 @@ class Proposal:
                 },
                 "anchors": {name: anchor.model_dump(mode="json") for name, anchor in self.anchors.items()},
             },
-            "train": {
-                "epochs": min(max(math.ceil(_MIN_STEPS / first_steps), 30), 60),
-                "batch_size": self.hardware.batch_size,
-            },
-            "active": {"initial": per_round, "per_round": per_round, "rounds": 5, "strategy": {"name": "crb"}},
+            "train": {"steps": steps, "batch_size": self.hardware.batch_size},
+            "active": {"initial": per_round, "per_round": per_round, "rounds": _ROUNDS, "strategy": {"name": "thrift"}},
         }
 
 

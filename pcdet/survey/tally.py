@@ -8,7 +8,7 @@ import numpy as np
 from pcdet.datasets.base import Dataset, Split
 from pcdet.datasets.samples import within
 from pcdet.errors import UserError
-from pcdet.ops.geometry import enclosing_box
+from pcdet.ops.geometry import points_per_box
 from pcdet.progress import track
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 from pcdet.survey.sweeps import Sweep, spread
@@ -67,8 +67,4 @@ def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> Fram
 
 
 def _count_hollow(points: np.ndarray, labels: Labels) -> int:
-    boxes = labels.geometry[labels.classes != OTHER_CLASS]
-    owners = enclosing_box(points, boxes)
-    # A box may have lost its points to another that overlaps it.
-    doubtful, enclosed = np.delete(boxes, np.unique(owners[owners >= 0]), axis=0), points[owners >= 0]
-    return sum(not (enclosing_box(enclosed, box[None]) == 0).any() for box in doubtful)
+    return int((points_per_box(points, labels.geometry[labels.classes != OTHER_CLASS]) == 0).sum())

@@ -47,24 +47,28 @@ def test_a_late_check_names_the_first_bad_step(monkeypatch):
         watch.means()
 
 
-def test_muon_steps_the_hidden_layers_as_torch_does_and_leaves_the_rest_to_adam():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_muon_steps_the_hidden_layers_as_torch_does_and_leaves_the_rest_to_adam(dtype):
     def network():
         generator = torch.Generator().manual_seed(0)
-        shapes = (4, 27, 3), (8, 9, 4), (5, 8)
+        shapes = (4, 27, 3), (8, 9, 4), (40, 1, 6), (8, 9, 4), (5, 8)
         return torch.nn.ParameterList(torch.randn(shape, generator=generator) / 100 for shape in shapes)
 
     def loss(weights):
         return sum(weight.sin().square().sum() for weight in weights)
 
     mixed, plain = network(), network()
-    hidden = torch.nn.Parameter(network()[1].detach().flatten(1))
-    reference = torch.optim.Muon([hidden], lr=0.005, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw")
-    optimisers = Optimiser(mixed, TrainConfig(muon_rate=0.5)), Optimiser(plain, TrainConfig())
+    hidden = [torch.nn.Parameter(weight.detach().flatten(1)) for weight in network()[1:4]]
+    reference = torch.optim.Muon(hidden, lr=0.005, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    optimisers = Optimiser(mixed, TrainConfig(muon_rate=0.5), dtype), Optimiser(plain, TrainConfig())
     for _ in range(3):
         for optimiser, weights in zip(optimisers, (mixed, plain), strict=True):
             optimiser.descend(as_losses(loss(weights)), 0.01, 0.9)
         reference.zero_grad()
-        loss([hidden]).backward()
+        loss(hidden).backward()
         reference.step()
-    torch.testing.assert_close(mixed[1].flatten(1), hidden)
-    assert [torch.equal(*pair) for pair in zip(mixed, plain, strict=True)] == [True, False, True]
+    for ours, theirs, start in zip(mixed[1:4], hidden, network()[1:4], strict=True):
+        # torch always multiplies in bfloat16.
+        tolerance = 1e-5 if dtype == torch.bfloat16 else 0.03 * (ours - start).norm()
+        assert (ours.flatten(1) - theirs).norm() < tolerance
+    assert [torch.equal(*pair) for pair in zip(mixed, plain, strict=True)] == [True, False, False, False, True]

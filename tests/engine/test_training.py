@@ -14,7 +14,7 @@ from pcdet.engine.checkpoints import load_detector, read_checkpoint
 from pcdet.engine.inference import detect, stream_frames
 from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.schedule import Step, one_cycle, plan_epoch
+from pcdet.engine.schedule import Schedule, Step, one_cycle
 from pcdet.errors import UserError
 from pcdet.structures.outputs import Losses, LossTerm
 from tests.fixtures.configs import tiny_config
@@ -46,12 +46,12 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
 
 
 def test_an_epoch_is_planned_only_when_it_is_due(config, tmp_path, monkeypatch):
-    planned = []
-    monkeypatch.setattr(training, "plan_epoch", lambda *args: planned.append(args[-1]) or plan_epoch(*args))
+    planned, plan = [], Schedule.epoch
+    monkeypatch.setattr(Schedule, "epoch", lambda *args: planned.append(args[-1]) or plan(*args))
     interrupt(monkeypatch, Optimiser, "descend")
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
-    assert planned == [EPOCHS, 0]
+    assert planned == [0]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_non_finite_loss_stops_keeps_the_last_epoch_and_names_the_frames(confi
             yield step, Losses({name: LossTerm(sums * factor, n) for name, (sums, n) in losses.terms.items()})
 
     monkeypatch.setattr(training, "_compute_losses", poisoned)
-    frames = ", ".join(plan_epoch(open_dataset(config.data).ids("train"), 4, config.seed, 0, epoch=1)[1].ids)
+    frames = ", ".join(Schedule(open_dataset(config.data).ids("train"), config.train, config.seed, 0).epoch(1)[1].ids)
     with pytest.raises(UserError, match=rf"not finite in epoch 2, on frames {frames}\..*last_epoch\.pth"):
         train(config, tmp_path)
     assert len(read_checkpoint(tmp_path / "last_epoch.pth")["epochs"]) == 1
@@ -155,7 +155,7 @@ def test_a_damaged_resume_file_is_named(config, trained, tmp_path):
 @pytest.mark.parametrize(("max_steps", "epochs"), [(1, 1), (8, 2), (9, 3), (1000, 3)])
 def test_max_steps_leaves_the_whole_epochs_that_fit(tiny_root, max_steps, epochs):
     config = tiny_config("second", tiny_root, "train.epochs=3", "train.batch_size=4", f"train.max_steps={max_steps}")
-    assert config.for_training(frames=10).train.epochs == epochs
+    assert config.train.total_steps(frames=10) == epochs * 3
 
 
 def test_a_capped_training_with_muon_resumes_to_the_same_weights(tiny_root, tmp_path, monkeypatch):

@@ -130,7 +130,9 @@ def test_roi_losses_on_a_case_worked_by_hand(tiny_root):
     # A car that points backwards, half a metre ahead of the RoIs: IoU 3.5 / 4.5. The second is of another class.
     targets = Targets(torch.tensor([[[0.0, 0.5, 0, 4, 3, 2, -math.pi / 2]]]), torch.tensor([[0]]))
     rois = torch.tensor([[[0.0, 0, 0, 4, 3, 2, math.pi / 2]] * 2])
-    candidates = Candidates(rois, torch.eye(3)[None, :2], torch.zeros(1, 2), torch.ones(1, 2, dtype=torch.bool), rois)
+    candidates = Candidates(
+        rois, torch.eye(3)[None, :2], torch.zeros(1, 2), torch.ones(1, 2, dtype=torch.bool), 0 * rois, rois
+    )
     wanted = detector.roi_targets(candidates, targets)
     torch.testing.assert_close(wanted.iou, torch.tensor([[7 / 9, 0]]))
     torch.testing.assert_close(wanted.residuals, torch.tensor([[[0.1] + [0.0] * 6, [0.0] * 7]]))

@@ -8,9 +8,11 @@ import numpy as np
 
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
+from pcdet.datasets.samples import crop
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.evaluation.scores import Scores, simulation_notes
-from pcdet.structures.boxes import Detections
+from pcdet.ops.geometry import points_per_box
+from pcdet.structures.boxes import OTHER_CLASS, Detections, Labels
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,26 @@ def score_plain_detections(
     notes = simulation_notes(dataset.simulated)
     if waiting := len(detections) - len(labels):
         notes.append(f"{waiting} of the {len(detections)} validation frames have no labels, and are not scored.")
-    return plain_ap(labels, detections, data.classes, data.iou_thresholds, data.distance_bands, notes)
+    return score_as_configured(dataset, labels, detections, data.iou_thresholds, notes)
+
+
+def score_as_configured(
+    dataset: Dataset,
+    labels: Mapping[str, Labels],
+    detections: Mapping[str, Detections],
+    thresholds: Mapping[str, float],
+    notes: Sequence[str],
+) -> Scores:
+    """Plain AP with the data set's classes, bands and least number of points."""
+    data, counted, ignored = dataset.config, dict(labels), {}
+    if data.min_points:
+        for frame_id, boxes in labels.items():
+            points = crop(dataset.scans.points(frame_id), data.range)
+            is_sparse = (points_per_box(points, boxes.geometry) < data.min_points) & (boxes.classes != OTHER_CLASS)
+            counted[frame_id], ignored[frame_id] = boxes[~is_sparse], boxes[is_sparse]
+        count = sum(map(len, ignored.values()))
+        notes = [*notes, f"{count} label(s) hold fewer than {data.min_points} point(s) in range, and do not count."]
+    return plain_ap(counted, detections, data.classes, thresholds, data.distance_bands, notes, ignored)
 
 
 def write_predictions(folder: Path, detections: Mapping[str, Detections], classes: Sequence[str]) -> None:

@@ -72,7 +72,7 @@ def score_against_dataset(
 ) -> Scores:
     """With the labels, classes, thresholds and bands that `test` uses."""
     from pcdet.datasets.custom import Custom
-    from pcdet.evaluation.plain.metric import plain_ap
+    from pcdet.evaluation.plain.detections import score_as_configured
 
     dataset, result_files = Custom(data), _files("--predictions", predictions, "predictions")
     ids = frames_to_score(result_files, predictions, split)
@@ -80,12 +80,11 @@ def score_against_dataset(
     truth = {name: dataset.labels(name) for name in ids if name in usable and dataset.has_labels(name)}
     if not truth:
         raise UserError(f"No frame to score ({sample_of(ids)}) has labels in {data.root}, or imported ones.")
-    return plain_ap(
+    return score_as_configured(
+        dataset,
         truth,
         {name: boxes.detections(data.classes) for name, boxes in _read_predictions(result_files, truth).items()},
-        data.classes,
         data.iou_thresholds | _thresholds(iou, data.classes),
-        data.distance_bands,
         gap_notes(ids, truth, "have no labels, and are not scored") + gap_notes(ids, result_files, _UNPREDICTED),
     )
 

@@ -14,6 +14,7 @@ from pcdet.structures.boxes import Boxes, Detections
 
 _KINDS = {"3d": "3D", "bev": "BEV"}
 _FEW_OBJECTS = 20
+_NO_BOXES = Boxes(np.empty((0, 7), np.float32), np.empty(0, np.int64))
 _ROUNDING = 1e-5
 """So that a box matches itself at a threshold of 1."""
 
@@ -25,8 +26,12 @@ def plain_ap(
     thresholds: Mapping[str, float] | None = None,
     bands: Sequence[float] = DEFAULT_BANDS,
     notes: Sequence[str] = (),
+    ignored: Mapping[str, Boxes] | None = None,
 ) -> Scores:
-    """Score the frames of `labels`. A class or band that has no true box has no AP, and no part in the mean."""
+    """Score the frames of `labels`. A class or band that has no true box has no AP, and no part in the mean.
+
+    The `ignored` boxes need not be found, and a detection that matches one is neither a hit nor false.
+    """
     if not labels:
         return Scores({}, {}, "Not scored: no validation frame has labels.", tuple(notes))
     spans = _spans(bands)
@@ -34,10 +39,14 @@ def plain_ap(
     for position, name in enumerate(classes):
         threshold = (thresholds or {}).get(name, DEFAULT_IOU)
         frames = [_of_class(position, truth, detections.get(frame_id)) for frame_id, truth in labels.items()]
+        optional = [_of_class(position, (ignored or {}).get(frame_id, _NO_BOXES), None)[0] for frame_id in labels]
         true_distances = np.concatenate([_distances(truth) for truth, _, _ in frames])
         scores = np.concatenate([scores for _, _, scores in frames])
         for kind, title in _KINDS.items():
-            matches = [_match(truth, boxes, threshold, kind == "3d") for truth, boxes, _ in frames]
+            matches = [
+                _match(truth, spare, boxes, threshold, kind == "3d")
+                for (truth, boxes, _), spare in zip(frames, optional, strict=True)
+            ]
             hits, distances = map(np.concatenate, zip(*matches, strict=True))
             cells = []
             for span, (near, far) in spans.items():
@@ -76,13 +85,20 @@ def _distances(boxes: np.ndarray) -> np.ndarray:
     return np.hypot(boxes[:, 0], boxes[:, 1])
 
 
-def _match(truth: np.ndarray, boxes: np.ndarray, threshold: float, with_height: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each box in turn takes the free true box that it overlaps most. A hit counts at that one's distance."""
+def _match(
+    counted: np.ndarray, ignored: np.ndarray, boxes: np.ndarray, threshold: float, with_height: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each box in turn takes the free true box that it overlaps most.
+
+    A hit counts at that one's distance, which for an ignored box is NaN and so lies in no band.
+    """
+    truth = np.concatenate([counted, ignored])
     overlaps = np.zeros((len(boxes), len(truth)), np.float32)
     groups = (np.ascontiguousarray(rows, np.float32)[None] for rows in (boxes, truth))
     fill_iou(len(boxes), *groups, with_height, overlaps[None])
     overlaps[overlaps < threshold - _ROUNDING] = 0
     hits, distances, true_distances = np.zeros(len(boxes), bool), _distances(boxes), _distances(truth)
+    true_distances[len(counted) :] = np.nan
     for row in np.flatnonzero(overlaps.any(axis=1)):
         best = overlaps[row].argmax()
         if overlaps[row, best] > 0:

@@ -14,6 +14,7 @@ from pcdet.models.anchor_head import AnchorHead, AnchorOutputs, Proposals
 from pcdet.models.bev_backbone import BevBackbone, BevMap
 from pcdet.models.detectors import DETECTORS
 from pcdet.models.graphs import DenseGraphs
+from pcdet.models.levelling import Levelling, lift_targets, lower_proposals
 from pcdet.models.roi_targets import assign_rois
 from pcdet.models.sparse_backbone import SparseBackbone, Volume, flatten
 from pcdet.models.spconv_backbone import run_with_spconv
@@ -60,6 +61,7 @@ class Detector(nn.Module, ABC):
         self.sparse = SparseBackbone(config.sparse, data.point_columns, self.grid.shape)
         self.bev = BevBackbone(config.bev, self.sparse.bev_width)
         self.anchor_head = AnchorHead(config, data, self.bev.width, self.bev.output_shape(*self.sparse.bev_shape))
+        self.levelling = Levelling() if config.level_ground else None
         self._graphs: DenseGraphs | None = None
 
     @property
@@ -82,9 +84,12 @@ class Detector(nn.Module, ABC):
         return self.decode(candidates, self.refine(candidates))
 
     def propose(self, frames: Frames) -> Candidates:
+        frames, lifts = self.levelling(frames) if self.levelling else (frames, None)
         scene = self._encode(frames)
-        proposals = self.anchor_head.propose(scene.anchors, self.config.proposals, scene.occupied)
+        proposals = self.anchor_head.propose(scene.anchors, self.config.proposals, scene.occupied, self.config.vote_iou)
         features = self._describe(scene, proposals)
+        if lifts is not None:
+            proposals = lower_proposals(proposals, lifts)
         return Candidates(*proposals, torch.where(proposals.valid[..., None], features, 0))
 
     @abstractmethod
@@ -103,6 +108,9 @@ class Detector(nn.Module, ABC):
         return BatchDetections(boxes, candidates.classes, scores, self._suppress(boxes, scores, eligible))
 
     def losses(self, frames: Frames, targets: Targets, generator: torch.Generator) -> Losses:
+        if self.levelling:
+            frames, lifts = self.levelling(frames)
+            targets = lift_targets(targets, lifts)
         # Matching makes the host wait for a GPU, so it comes before the trunk is queued.
         matches = self.anchor_head.match(targets)
         scene = self._encode(frames)

@@ -36,6 +36,7 @@ class Second(Detector):
     def refined_boxes(self, candidates: Candidates, refinement: Refinement) -> Tensor:
         assert refinement.residuals is not None
         boxes = residuals.decode(refinement.residuals, self.anchor_head.grid.view(-1, 7)[candidates.anchors])
+        boxes = boxes + candidates.corrections
         # The proposal has already chosen between the two directions.
         heading = candidates.boxes[..., 6:] + residuals.fold_turn(boxes[..., 6:] - candidates.boxes[..., 6:])
         return torch.cat([boxes[..., :6], heading], -1) * candidates.valid[..., None]

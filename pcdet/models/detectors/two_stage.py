@@ -36,9 +36,10 @@ class TwoStageDetector(Detector):
 
     def _later_losses(self, scene: Scene, targets: Targets, generator: torch.Generator) -> dict[str, LossTerm]:
         config = self.config.roi
-        boxes, logits, anchors, valid = self.anchor_head.propose(scene.anchors, config.train_proposals, scene.occupied)
-        rows = sample_rois(best_match(boxes, logits.argmax(-1), targets)[0], valid, config.sampling, generator)
-        sampled = Proposals(take(boxes, rows), take(logits, rows), anchors.gather(1, rows), valid.gather(1, rows))
+        proposals = self.anchor_head.propose(scene.anchors, config.train_proposals, scene.occupied)
+        overlaps, _ = best_match(proposals.boxes, proposals.class_logits.argmax(-1), targets)
+        rows = sample_rois(overlaps, proposals.valid, config.sampling, generator)
+        sampled = Proposals(*(take(field, rows) if field.dim() == 3 else field.gather(1, rows) for field in proposals))
         pooled, terms = self._pool(scene, sampled.boxes, targets)
         candidates = Candidates(*sampled, self.roi_head.embed(pooled))
         refinement = self.refine(candidates, generator if self.training else None)

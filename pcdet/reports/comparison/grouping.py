@@ -8,6 +8,8 @@ from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut, Run, Va
 
 SPLIT_KEYS = ("data.train_", "data.val_", "data.waymo.train_", "data.waymo.val_")
 """These only say how the splits were made. Their fingerprints say what is in them."""
+_RECIPE_KEYS = ("model.level_ground", "model.vote_iou")
+"""These leave the network as it is, so a study can compare runs with them and without."""
 _TRAINING_FRAMES = "the training frames"
 
 
@@ -46,7 +48,7 @@ def _allows_ceiling(obstacle: str) -> bool:
 
 def obstacles(one: Run, other: Run) -> list[str]:
     """What differs, of the things that two runs must share to be compared."""
-    keys = [key for key in differing_keys([one, other]) if not key.startswith(SPLIT_KEYS)]
+    keys = [key for key in differing_keys([one, other]) if not key.startswith((*SPLIT_KEYS, *_RECIPE_KEYS))]
     digests = {run.summary.last.validation_digest for run in (one, other)} - {""}
     differs = {
         "the data": _on_other_data(one, other),
