@@ -12,6 +12,7 @@ study:
   strategies: [random, crb, stone, thrift]
   seeds: [0, 1, 2, 3, 4]
   variants:
+    crb_stages_1_2: {active.strategy.name: crb, active.strategy.stages: [1, 2]}
     random_efficient: {base: recipes/efficient}
     efficient: {base: recipes/efficient, active.strategy.name: thrift}
   all_labels: {}

@@ -6,8 +6,7 @@ data:
   train_frames: 1020
   val_frames: 500
 train:
-  epochs: 64
-  max_steps: 640  # The same in every round, so that a curve shows what the labels add.
+  steps: 1200  # The same in every round, so that a curve shows what the labels add.
 active:
   initial: 20
   per_round: 15
@@ -15,4 +14,7 @@ active:
 study:
   strategies: [random, entropy, coreset, badge, crb, stone, thrift]
   seeds: [0, 1, 2]
-  all_labels: {train.epochs: 5, train.max_steps: null}
+  variants:
+    random_efficient: {base: recipes/efficient}
+    efficient: {base: recipes/efficient, active.strategy.name: thrift}
+  all_labels: {}

@@ -6,6 +6,8 @@ study:
   strategies: [thrift]
   all_labels: null
   variants:
+    random_efficient: null
+    efficient: null
     thrift_no_cost: {active.rounds: 1, active.strategy.parts: [scarcity, novelty, weak]}
     thrift_no_scarcity: {active.rounds: 1, active.strategy.parts: [cost, novelty, weak]}
     thrift_no_novelty: {active.rounds: 1, active.strategy.parts: [cost, scarcity, weak]}

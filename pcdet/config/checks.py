@@ -13,6 +13,8 @@ MAX_GRID = (8192, 8192, 512)
 """Voxels along x, y and z."""
 MIN_HEIGHT = 24
 """Voxels along z: with one more, three halvings leave the three levels that the last sparse layer spans."""
+MAX_PASTED = 2500
+"""Objects tried in a frame when pasting anywhere. Every pair of them is tested for overlap."""
 
 _GRID_KEYS = ("data.range", "model.voxels.size")
 
@@ -22,6 +24,7 @@ def conflicts(config: Config, listed_classes: Collection[str]) -> Iterator[Probl
     yield from _bounds(config)
     yield from _classes(config, listed_classes)
     yield from _grid(config)
+    yield from _pasting(config)
     yield from _frame_limits(config)
     yield from _validation_split(config)
     if config.model.name == "pv_rcnn":
@@ -43,6 +46,14 @@ def _bounds(config: Config) -> Iterator[Problem]:
         if anchor.negative_iou > anchor.positive_iou:
             keys = [f"model.anchors.{name}.{side}_iou" for side in ("negative", "positive")]
             yield Problem.of(f"{keys[0]} must not exceed {keys[1]}, which is {anchor.positive_iou:g}.", *keys)
+
+
+def _pasting(config: Config) -> Iterator[Problem]:
+    paste = config.augment.paste
+    if paste.anywhere and (count := sum(map(paste.count_of, config.data.classes))) > MAX_PASTED:
+        keys = "augment.paste.counts", "augment.paste.default_count"
+        text = f"{' and '.join(keys)} ask for {count:,} objects in a frame, but the limit is {MAX_PASTED:,}."
+        yield Problem.of(text, *keys)
 
 
 def _frame_limits(config: Config) -> Iterator[Problem]:

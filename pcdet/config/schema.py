@@ -119,10 +119,10 @@ class PasteConfig(Section):
     clear_only: bool = True
     """Leave out objects that the data set marks as hard to see: on KITTI, those beyond Hard."""
     on_ground: bool = True
-    """Set pasted objects on the frame's road plane, where it has one."""
+    """Set pasted objects on the frame's road plane, if it has one. With `anywhere`, signs and the like stay up."""
     anywhere: bool = False
     """Paste wherever the sensor could have seen the object, on ground that is estimated from the scan."""
-    turn: Annotated[float, Field(ge=0, le=math.pi)] = 0.3
+    turn: NonNegativeFloat = 0.3
     """With `anywhere`: objects turn about the sensor by up to so many radians."""
     further: Annotated[float, Field(ge=1)] = 2
     """With `anywhere`: half of the objects move away, to up to this multiple of their distance, and are thinned."""

@@ -13,6 +13,8 @@ from pcdet.progress import track
 from pcdet.structures.boxes import Boxes, Labels
 
 DEFAULT_MIN_POINTS = 5
+_HANGING = 0.5
+"""Metres. A class whose boxes usually begin higher above the ground, such as signs, does not stand on it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +30,18 @@ class ObjectBank:
     """The objects of each class."""
     min_points: np.ndarray
     """The fewest points that an object of each class has."""
+    clearances: np.ndarray
+    """How far above the ground each object belongs: zero, unless its class hangs there."""
 
     @classmethod
-    def collect(cls, scans: Scans, labelled: Mapping[str, Labels], config: Config) -> Self:
-        """The objects of `labelled` that may be pasted. No other frame is read."""
+    def collect(
+        cls, scans: Scans, labelled: Mapping[str, Labels], config: Config, grounds: Mapping[str, np.ndarray]
+    ) -> Self:
+        """The objects of `labelled` that may be pasted. No other frame is read. `grounds` may lack frames."""
         paste, names = config.augment.paste, config.data.classes
         wanted = [index for index, name in enumerate(names) if paste.count_of(name)]
         min_points = np.array([paste.min_points.get(name, DEFAULT_MIN_POINTS) for name in names])
-        geometry, classes, clouds = [], [], []
+        geometry, classes, clouds, heights = [], [], [], []
         for frame_id in track(sorted(labelled), "Collecting objects", unit="frame"):
             labels = labelled[frame_id]
             objects = labels[np.isin(labels.classes, wanted) & (labels.pastable | (not paste.clear_only))]
@@ -50,13 +56,20 @@ class ObjectBank:
                     geometry.append(box)
                     classes.append(class_index)
                     clouds.append(cloud)
+                    heights.append(_height_above(grounds[frame_id], box) if frame_id in grounds else 0)
         boxes = Boxes(np.array(geometry, np.float32).reshape(-1, 7), np.array(classes, np.int64))
+        by_class = tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names)))
+        clearances = np.array(heights, np.float32)
+        for rows in by_class:
+            if len(rows) and paste.on_ground and np.median(clearances[rows]) < _HANGING:
+                clearances[rows] = 0
         return cls(
             boxes,
             points=np.concatenate([np.empty((0, config.data.point_columns), np.float32), *clouds]),
             starts=np.cumsum([0, *map(len, clouds)]),
-            by_class=tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names))),
+            by_class=by_class,
             min_points=min_points,
+            clearances=clearances,
         )
 
     def draw(self, class_index: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -69,3 +82,7 @@ class ObjectBank:
         starts, ends = self.starts[objects], self.starts[objects + 1]
         clouds = [self.points[start:end] for start, end in zip(starts, ends, strict=True)]
         return np.concatenate([self.points[:0], *clouds]), np.repeat(np.arange(len(objects)), ends - starts)
+
+
+def _height_above(ground: np.ndarray, box: np.ndarray) -> float:
+    return box[2] - box[5] / 2 - ground[:2] @ box[:2] - ground[2]

@@ -34,6 +34,7 @@ def paste_anywhere(
     drawn = [rng.choice(rows, _TRIES * max(n, 0)) for rows, n in zip(bank.by_class, counts, strict=True) if len(rows)]
     objects = rng.permutation(np.concatenate([np.empty(0, np.int64), *drawn]))
     boxes, is_mirrored, kept_shares = _draw_places(bank.boxes.geometry[objects], ground, config, rng)
+    boxes[:, 2] += bank.clearances[objects]
 
     heights = points[:, 2] - points[:, :2] @ ground[:2] - ground[2]
     is_obstacle = (heights > _OBSTACLE_HEIGHTS[0]) & (heights < _OBSTACLE_HEIGHTS[1])

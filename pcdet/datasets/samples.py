@@ -1,6 +1,6 @@
 """Frames as a detector gets them: cropped for inference; augmented, cropped and shuffled for training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pcdet.datasets.bank import ObjectBank
 from pcdet.datasets.base import Scans
 from pcdet.datasets.free_pasting import paste_anywhere
 from pcdet.errors import UserError
+from pcdet.progress import track
 from pcdet.seeding import derive_seed
 from pcdet.structures.boxes import OTHER_CLASS, Boxes, Labels
 
@@ -40,8 +41,8 @@ class TrainingSamples:
         self._labelled = labelled
         self._config = config
         self._round_index = round_index
-        self._bank = ObjectBank.collect(scans, labelled, config)
-        self._grounds = {frame_id: self._ground(frame_id) for frame_id in labelled}
+        self._grounds = _grounds(scans, labelled, config)
+        self._bank = ObjectBank.collect(scans, labelled, config, self._grounds)
 
     def sample(self, frame_id: str, epoch: int, rotated: bool = True) -> Scene:
         data, augment = self._config.data, self._config.augment
@@ -52,7 +53,7 @@ class TrainingSamples:
         counts = np.array([augment.paste.count_of(name) for name in data.classes])
         if augment.paste.top_up:
             counts -= labels.class_counts(len(counts))
-        scene, ground = Scene(self._scans.points(frame_id), labels), self._grounds[frame_id]
+        scene, ground = Scene(self._scans.points(frame_id), labels), self._grounds.get(frame_id)
         if augment.paste.anywhere and ground is not None:
             scene = paste_anywhere(scene, self._bank, counts.tolist(), ground, self._config, rng)
         else:
@@ -61,16 +62,21 @@ class TrainingSamples:
         shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
         return Scene(points.take(shuffled, axis=0), learnable(boxes, data.range))
 
-    def _ground(self, frame_id: str) -> np.ndarray | None:
-        paste = self._config.augment.paste
-        if not paste.anywhere:
-            return self._scans.ground(frame_id) if paste.on_ground else None
-        # Imported here, since `check` and `evaluate` use this module and need no torch.
-        from pcdet.ops.ground import ground_planes
-        from pcdet.structures.batches import Frames
 
-        points = crop(self._scans.points(frame_id), self._config.data.range)
-        return ground_planes(Frames.pack([frame_id], [points]))[0].numpy()
+def _grounds(scans: Scans, ids: Collection[str], config: Config) -> dict[str, np.ndarray]:
+    """The planes to paste on: estimated for pasting anywhere, and else those that the data set has."""
+    if not config.augment.paste.anywhere:
+        given = {frame_id: scans.ground(frame_id) for frame_id in ids if config.augment.paste.on_ground}
+        return {frame_id: plane for frame_id, plane in given.items() if plane is not None}
+    # Imported here, since `check` and `evaluate` use this module and need no torch.
+    from pcdet.ops.ground import ground_planes
+    from pcdet.structures.batches import Frames
+
+    planes = {}
+    for frame_id in track(ids, "Finding the ground", unit="frame"):
+        frames = Frames.pack([frame_id], [crop(scans.points(frame_id), config.data.range)])
+        planes[frame_id] = ground_planes(frames)[0].numpy()
+    return planes
 
 
 def require_learnable(labelled: Mapping[str, Labels], data: DataConfig, *, more_frames: bool) -> None:

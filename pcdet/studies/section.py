@@ -17,12 +17,19 @@ Changes = dict[str, Any]
 """Settings, nested as in a config or dotted as in `--set`."""
 
 
+def _without_nulls(variants: Any) -> Any:
+    """`null` leaves out a variant that was inherited."""
+    if not isinstance(variants, dict):
+        return variants
+    return {name: changes for name, changes in variants.items() if changes is not None}
+
+
 class StudyConfig(Section):
     strategies: Names = ()
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(lambda seeds: [seeds] if isinstance(seeds, int) else seeds)] = ()
     options: Changes = Field(default={})
     """Each goes to the strategies that have it."""
-    variants: dict[RegisteredName, Changes] = Field(default={})
+    variants: Annotated[dict[RegisteredName, Changes], BeforeValidator(_without_nulls)] = Field(default={})
     all_labels: Changes | None = None
 
 

@@ -26,7 +26,7 @@ STOPS = {
 }
 TOO_MUCH = 2**56
 
-in_second_epoch = partial(on_calling, "pcdet.engine.optimising:Optimiser", "descend", 3)
+in_second_epoch = partial(on_calling, "pcdet.engine.optimising:EpochWatch", "add", 3)
 in_loading = partial(on_calling, "pcdet.datasets.samples:TrainingSamples", "sample", 3)
 
 

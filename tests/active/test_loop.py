@@ -16,7 +16,6 @@ from pcdet.commands.train_active import train_active
 from pcdet.datasets import open_dataset
 from pcdet.datasets.kitti import Kitti
 from pcdet.engine import training
-from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
@@ -28,6 +27,7 @@ SCHEDULE = (
     *("active.initial=4", "active.per_round=2", "active.rounds=2", "active.strategy.name=crb"),
     *("train.epochs=2", "train.batch_size=2", "model.min_score=0"),
 )
+RECIPE = "base=recipes/efficient"
 QUICK = ("active.strategy.name=random", "train.epochs=1", "train.batch_size=6")
 
 
@@ -77,9 +77,10 @@ def test_the_run_lists_what_it_bought(unbroken, tiny_root):
     assert "These data are simulated" in (unbroken / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("recipe", [[], [RECIPE]])
 @pytest.mark.parametrize("model", ["second", "pv_rcnn"])
-def test_the_other_detectors_complete_a_loop(tiny_root, run, model):
-    summary = train_active(configure(tiny_root, "active.rounds=1", "train.epochs=1", model=model), run)
+def test_the_other_detectors_complete_a_loop(tiny_root, run, model, recipe):
+    summary = train_active(configure(tiny_root, *recipe, "active.rounds=1", "train.epochs=1", model=model), run)
     assert [one.frames for one in summary.rounds] == [4, 6]
     assert read_weights(run / "round_0/checkpoint.pth") != read_weights(run / "round_1/checkpoint.pth")
 
@@ -109,12 +110,41 @@ def test_round_0_depends_on_the_seed_and_not_on_the_strategy(unbroken, tiny_root
     assert picks(tmp_path / "seed", 0) != picks(unbroken, 0)
 
 
-def test_each_round_starts_from_untrained_weights(unbroken, tiny_root, run):
-    config = configure(tiny_root)
+def retrained(config, run, folder):
+    """The weights that round 1's labels give outside the loop."""
     dataset = open_dataset(config.data)
-    labelled = {frame_id: dataset.labels(frame_id) for frame_id in sorted(picks(unbroken, 0) + picks(unbroken, 1))}
-    fresh = training.train_detector(config, dataset.scans, labelled, run, Runtime.from_config(config), 1)
-    assert read_weights(fresh) == read_weights(unbroken / "round_1/checkpoint.pth")
+    labelled = {frame_id: dataset.labels(frame_id) for frame_id in sorted(picks(run, 0) + picks(run, 1))}
+    return read_weights(
+        training.train_detector(config, dataset.scans, labelled, folder, Runtime.from_config(config), 1)
+    )
+
+
+def test_each_round_starts_from_untrained_weights(unbroken, tiny_root, run):
+    assert retrained(configure(tiny_root), unbroken, run) == read_weights(unbroken / "round_1/checkpoint.pth")
+
+
+def test_with_the_recipe_each_round_starts_from_the_last_and_resumes_in_a_moved_folder(tiny_root, tmp_path):
+    config = configure(
+        tiny_root, RECIPE, "train.steps=53", "train.batch_size=1", "active.rounds=1", "active.per_round=1"
+    )
+    train_active(config, whole := tmp_path / "whole")
+    with pytest.MonkeyPatch.context() as monkeypatch, pytest.raises(KeyboardInterrupt):
+        interrupt(monkeypatch, training, "one_cycle", call=53 + 52)
+        train_active(config, tmp_path / "begun")
+    train_active(config, moved := (tmp_path / "begun").rename(tmp_path / "moved"))
+    assert results(moved) == results(whole)
+    warm = retrained(config.starting_from(whole / "round_0/checkpoint.pth"), whole, tmp_path / "warm")
+    assert warm == read_weights(whole / "round_1/checkpoint.pth")
+
+
+def test_the_recipe_needs_no_label_that_was_not_bought(root, run):
+    config = configure(root, RECIPE, "active.strategy.name=thrift")
+    train_active(config, run)
+    bought = [frame_id for index in range(3) for frame_id in picks(run, index)]
+    for frame_id in set(open_dataset(config.data).ids("train")) - set(bought):
+        label_file(root, frame_id).write_text("not a label")
+    train_active(config, again := run.with_name("again"))
+    assert results(again) == results(run)
 
 
 def test_round_0_may_have_its_own_epoch_count(tiny_root, run):
@@ -158,7 +188,7 @@ def test_a_run_interrupted_at_every_stage_equals_an_unbroken_one(unbroken, tiny_
     stops = [
         write_of("config.yaml"),
         write_of("round_0/selection.csv"),
-        (Optimiser, "descend", 4),
+        (training, "one_cycle", 4),
         (loop, "validate"),
         (loop, "select_frames"),
         *(write_of(f"round_1/{name}") for name in written),
@@ -284,7 +314,7 @@ def test_it_trains_with_one_class_an_empty_label_file_and_an_empty_scan(unbroken
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("model", ["second", "second_iou", "pv_rcnn"])
 def test_a_loop_begun_on_the_cpu_finishes_on_a_gpu(tiny_root, run, monkeypatch, model):
-    interrupt(monkeypatch, Optimiser, "descend", call=4)
+    interrupt(monkeypatch, training, "one_cycle", call=4)
     with pytest.raises(KeyboardInterrupt):
         train_active(configure(tiny_root, "precision=auto", model=model), run)
     summary = train_active(configure(tiny_root, "precision=auto", "device=cuda", "workers=2", model=model), run)

@@ -9,7 +9,7 @@ from pcdet.active import loop
 from pcdet.active.first_batch import spread_out
 from pcdet.cli.main import main
 from pcdet.datasets import open_dataset
-from pcdet.engine.optimising import Optimiser
+from pcdet.engine import training
 from pcdet.errors import UserError
 from pcdet.interop.annotations.exchange import read_export
 from tests.fixtures.people import add_clouds, export, people_config, picks, truth
@@ -140,7 +140,7 @@ def test_labels_that_come_after_the_last_round_get_a_round_of_their_own(root, ru
 def test_a_training_that_has_begun_keeps_its_labels(root, run, send, tmp_path, monkeypatch):
     own, config = label_ten(root), people_config(root, "active.rounds=0", "train.epochs=2")
     train_active(config, tmp_path / "unbroken")
-    interrupt(monkeypatch, Optimiser, "descend", call=4)
+    interrupt(monkeypatch, training, "one_cycle", call=4)
     with pytest.raises(KeyboardInterrupt):
         train_active(config, run)
     send({own[0]: truth(own[1]), "20": truth("20")})

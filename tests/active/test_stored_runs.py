@@ -30,9 +30,10 @@ def test_a_run_goes_on_from_its_last_epoch_with_its_data_moved(monkeypatch):
     run, trained, descend = Path("midway"), [], Optimiser.descend
     first, saved = every_file(run / "round_0"), torch.load(run / "round_1/last_epoch.pth")
 
-    def watched(optimiser, *args):
-        trained.append({name: tensor.clone() for name, tensor in optimiser.state().items()})
-        return descend(optimiser, *args)
+    def watched(optimiser, losses, rate, beta1):
+        if rate:  # The forecast's trial steps have none.
+            trained.append({name: tensor.clone() for name, tensor in optimiser.state().items()})
+        return descend(optimiser, losses, rate, beta1)
 
     monkeypatch.setattr(Optimiser, "descend", watched)
     assert resume(run, "--data", str(Path("kitti").rename("moved"))) == 0

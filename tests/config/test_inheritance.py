@@ -1,3 +1,5 @@
+import pytest
+
 from pcdet import load_config
 from pcdet.config.inheritance import MAX_FILES
 
@@ -59,3 +61,28 @@ def test_a_plugin_is_found_beside_its_config(write):
     plugin = write("", "folder/extra.py")
     config = load_config(write("base: [kitti/second]\nplugins: [extra.py]", "folder/mine.yaml"))
     assert config.plugins == (str(plugin.resolve()),)
+
+
+def test_a_base_on_the_command_line_lies_over_the_file_and_under_the_other_overrides(write, complaint):
+    mine = write("base: [kitti/second_crb]\ntrain: {learning_rate: 0.1, batch_size: 3}")
+    train = load_config(mine, ["train.warmup_share=0.7", "base=recipes/efficient"]).train
+    assert (train.learning_rate, train.batch_size, train.warmup_share, train.warm_start) == (0.008, 3, 0.7, True)
+    assert "Did you mean 'recipes/efficient'?" in complaint(mine, "base=recipes/eficient")
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "steps"),
+    [
+        ("", [], 70),
+        ("train: {batch_size: 1}", [], 70),
+        ("train: {epochs: 3}", [], 15),
+        ("train: {Epochs: 3, steps: 9}", [], 9),
+        ("", ["train.epochs=3"], 15),
+        ("", ["train={max_steps: 12}"], 10),
+        ("", ["train.steps=9", "train.epochs=3"], 9),
+        ("train: {epochs: 3}", ["train.steps=9"], 9),
+    ],
+)
+def test_the_length_of_training_that_is_set_last_counts(write, text, overrides, steps):
+    write("base: [kitti/second]\ntrain: {steps: 70, batch_size: 2}", "parent.yaml")
+    assert load_config(write(f"base: [parent.yaml]\n{text}"), overrides).train.total_steps(frames=10) == steps

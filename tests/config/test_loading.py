@@ -108,3 +108,17 @@ def test_the_least_height_is_accepted():
 def test_a_dump_loads_back(write):
     config = load_config(BASE, ["data.root='1e3'", "data.val_split=2011", "model.keypoints.sources.stage1=null"])
     assert load_config(write(dump_config(config))) == config
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["data.val_last=5"], "data.val_last is for custom data"),
+        (["data.name=custom", "data.val_last=5", "data.val_ids=val.txt"], "no list of validation frames"),
+        (["data.name=custom", "data.val_gap=5"], "needs data.val_last"),
+        (["data.min_points=5"], "kitti data has a metric of its own"),
+        (["base=recipes/efficient", "augment.paste.counts.Car=9000"], "9,008 objects in a frame, but the limit"),
+    ],
+)
+def test_settings_that_cannot_be_honoured_are_refused(complaint, overrides, cause):
+    assert cause in complaint(BASE, *overrides)

@@ -34,3 +34,13 @@ def test_every_strategy_has_the_papers_waymo_protocol(strategy, prefix, model):
     assert (config.active.initial, config.active.per_round, config.active.rounds) == (400, 400, 5)
     assert (config.data.waymo.train_interval, config.data.waymo.val_interval) == (10, 10)
     assert (config.train.epochs, config.train.weight_decay, config.model.proposals.keep) == (40, 0.001, 128)
+
+
+@pytest.mark.parametrize("data", ["kitti", "waymo"])
+@pytest.mark.parametrize("name", ["pv_rcnn_crb", "second_stone"])
+def test_the_recipe_fits_over_the_papers_configs_which_do_not_use_it(data, name):
+    papers, ours = (load_config(f"{data}/{name}", overrides) for overrides in ([], ["base=recipes/efficient"]))
+    for config in papers, ours:
+        parts = config.augment.paste.anywhere, config.model.level_ground, config.model.vote_iou, config.train.warm_start
+        assert list(map(bool, parts)) == [config is ours] * 4
+    assert (ours.data, ours.active, ours.train.epochs) == (papers.data, papers.active, papers.train.epochs)

@@ -128,3 +128,11 @@ def test_text_gives_back_every_bit(values, name):
     boxes = NamedBoxes(np.float32([values[:7]]), (name,), np.float32(values[7:]))
     read = parse_boxes(format_boxes(boxes), Path("a.txt"), scored=True)
     assert (read.geometry.tolist(), read.names, read.scores.tolist()) == ([values[:7]], (name,), values[7:])
+
+
+def test_the_last_frames_can_validate_after_a_gap(tmp_path):
+    make(tmp_path, *(f"{number}.bin" for number in range(7, 13)))
+    dataset = open_custom(tmp_path, val_last=2, val_gap=1)
+    assert (dataset.ids("train"), dataset.ids("val")) == (["7", "8", "9"], ["11", "12"])
+    with pytest.raises(UserError, match="leave none of the 6 clouds"):
+        open_custom(tmp_path, val_last=4, val_gap=2)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pcdet.config.schema import AugmentConfig
 from pcdet.datasets.augmentation import Scene, choose_objects, move, paste
 from pcdet.datasets.bank import ObjectBank
-from pcdet.datasets.base import Scans
 from pcdet.datasets.samples import TrainingSamples, crop, require_learnable
 from pcdet.errors import UserError
 from pcdet.ops.geometry import pairwise_bev_iou
-from pcdet.structures.boxes import OTHER_CLASS, Boxes, Labels
+from pcdet.structures.boxes import OTHER_CLASS, Boxes
 from tests.fixtures.configs import tiny_config
+from tests.fixtures.scenes import World, box_at, cloud, inside, labels_of, local
 
 CAR, PEDESTRIAN = 0, 1
 STILL = ("augment.mirror=[]", "augment.rotation=[0, 0]", "augment.scale=[1, 1]")
@@ -24,53 +24,9 @@ def configure(*overrides):
     return tiny_config("second", "unused", *overrides)
 
 
-def box_at(x, y, heading=0.0):
-    return [x, y, -1, 3, 1.5, 1.5, heading]
-
-
-def labels_of(boxes, classes, pastable=True):
-    geometry = np.array(boxes, np.float32).reshape(-1, 7)
-    return Labels(geometry, np.array(classes, np.int64), np.broadcast_to(pastable, len(classes)))
-
-
-def local(points, box):
-    """Coordinates in which the box is the cube from −0.5 to 0.5."""
-    flat = ((points[:, 0] - box[0]) + 1j * (points[:, 1] - box[1])) * np.exp(-1j * box[6])
-    return np.column_stack([flat.real, flat.imag, points[:, 2] - box[2]]) / box[3:6]
-
-
-def inside(points, box):
-    return (np.abs(local(points, box)) < 0.5).all(axis=1)
-
-
-def cloud(box, count, intensity=0.5):
-    offsets = np.random.default_rng(count).uniform(-0.4, 0.4, (count, 3))
-    return np.column_stack([np.array(box[:3]) + offsets, np.full(count, intensity)]).astype(np.float32)
-
-
-class World(Scans):
-    """Frames whose boxes each hold a given number of points."""
-
-    def __init__(self, labelled, sizes=None, ground=None):
-        self.labelled, self.plane, self.read = labelled, ground, set()
-        self.clouds = {
-            frame_id: np.concatenate([np.empty((0, 4), np.float32), *map(cloud, labels.geometry, sizes or [20] * 99)])
-            for frame_id, labels in labelled.items()
-        }
-
-    def points(self, frame_id):
-        self.read.add(frame_id)
-        points = self.clouds[frame_id]
-        points.flags.writeable = False
-        return points
-
-    def ground(self, frame_id):
-        return self.plane
-
-
 def bank_of(boxes, classes, *overrides, pastable=True, sizes=None):
     world = World({"a": labels_of(boxes, classes, pastable)}, sizes)
-    return ObjectBank.collect(world, world.labelled, configure(*overrides))
+    return ObjectBank.collect(world, world.labelled, configure(*overrides), grounds={})
 
 
 def test_the_bank_holds_clear_objects_of_the_classes_with_five_points():
@@ -92,7 +48,7 @@ def test_a_point_in_two_boxes_belongs_to_both():
 
 def test_the_bank_reads_only_labelled_frames():
     world = World({name: labels_of([box_at(5, 0)], [CAR]) for name in "ab"})
-    bank = ObjectBank.collect(world, {"b": world.labelled["b"]}, configure())
+    bank = ObjectBank.collect(world, {"b": world.labelled["b"]}, configure(), grounds={})
     assert (world.read, len(bank.boxes)) == ({"b"}, 1)
 
 

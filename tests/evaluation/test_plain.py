@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from shapely import affinity, box
 
 from pcdet.cli.main import main
+from pcdet.config.schema import DataConfig
+from pcdet.datasets import open_dataset
 from pcdet.evaluation.plain.metric import plain_ap
+from pcdet.evaluation.scoring import score_detections
 from pcdet.structures.boxes import Boxes, Detections
 
 CLASSES = ("Car", "traffic cone")
@@ -109,3 +112,17 @@ def test_evaluate_scores_plain_text(evaluate, capsys):
 def test_a_bad_threshold_is_refused(evaluate, capsys, value):
     assert evaluate("predictions", "--iou", value) == 2
     assert "--iou" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("min_points", "ap"), [(0, 50), (1, 200 / 3), (2, 100), (3, 100)])
+def test_labels_with_too_few_points_are_neither_missed_nor_hit(tmp_path, min_points, ap):
+    """Of four cars, with 3, 2, 1 and no points, the first two are found. The empty one has a point out of range."""
+    cars = np.float32([[x, 0, 0, 4, 2, 2, 0] for x in (10, 20, 30, 40)])
+    np.save(tmp_path / "a.npy", np.float32([[x, 0, 0, 0] for x in (10, 10, 10, 20, 20, 30, 41)]))
+    (tmp_path / "a.txt").write_text("\n".join(f"{' '.join(map(str, car))} Car" for car in cars))
+    settings = {"classes": ["Car"], "range": (0, -9, -9, 40, 9, 9), "min_points": min_points}
+    dataset = open_dataset(DataConfig(name="custom", root=tmp_path, **settings))
+    found = Detections(cars[:2], np.zeros(2, int), np.float32([0.5, 0.9]), np.arange(2))
+    scores = score_detections(dataset, {"a": found}, None)
+    assert scores.mean_ap == pytest.approx(ap)
+    assert (f"{min_points} label(s) hold fewer" in scores.table()) == (min_points > 0)

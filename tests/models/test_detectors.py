@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
 
+from pcdet.config.model import NmsConfig
 from pcdet.datasets import open_dataset
 from pcdet.models.anchor_head import AnchorOutputs
 from pcdet.models.detectors import DETECTORS, build_detector
 from pcdet.models.roi_head import roi_losses
 from pcdet.ops import residuals
+from pcdet.ops.boxes import bev_iou
 from pcdet.ops.matching import IGNORED, match_anchors
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import Candidates, Refinement
@@ -38,9 +42,9 @@ def losses_of(detector, scans, labels):
     return detector.losses(pack(scans, detector.device), Targets.pad(labels).to(detector.device), generator)
 
 
-def calibrated(config):
+def calibrated(config, detector=None):
     """With no statistics, an untrained network's features fade to nothing."""
-    detector = build_detector(config)
+    detector = (detector or build_detector(config)).train()
     for norm in detector.modules():
         if isinstance(norm, torch.nn.BatchNorm1d):
             norm.momentum = 1.0
@@ -91,14 +95,55 @@ def test_a_frame_does_not_depend_on_its_batch(config):
     torch.testing.assert_close(losses_of(detector, scans, labels).per_frame(), torch.stack(one_by_one))
 
 
+@pytest.mark.parametrize("overrides", [[], ["base=recipes/efficient"]])
 @torch.no_grad()
-def test_second_refines_its_candidates_into_themselves(tiny_root):
-    config = tiny_config("second", tiny_root)
+def test_second_refines_its_candidates_into_themselves(tiny_root, overrides):
+    config = tiny_config("second", tiny_root, *overrides)
     detector = calibrated(config)
     candidates = detector.propose(pack(read(config, 1)[0], detector.device))
     refinement = detector.refine(candidates)
     torch.testing.assert_close(detector.refined_boxes(candidates, refinement), candidates.boxes)
     torch.testing.assert_close(refinement.confidence_logits, candidates.class_logits.amax(-1))
+
+
+@pytest.mark.parametrize("model", DETECTORS.names())
+@torch.no_grad()
+def test_a_detector_that_levels_the_ground_gives_a_raised_scan_the_same_boxes_raised(tiny_root, model):
+    config = tiny_config(model, tiny_root, "model.level_ground=true")
+    detector, ((scan,), (labels,)) = build_detector(config).eval(), read(config, 1)
+    detector.levelling.fit(pack([scan], detector.device))
+    assert detector.levelling.height.item() == pytest.approx(-1.73, abs=0.1)
+    detector = calibrated(config, detector)
+
+    raised_scan, raised_labels = scan + np.float32([0, 0, 2, 0]), labels[np.arange(len(labels))]
+    raised_labels.geometry[:, 2] += 2
+    low, high = (detector.propose(pack([one], detector.device)) for one in (scan, raised_scan))
+    torch.testing.assert_close(high.boxes[0, :4], low.boxes[0, :4] + 2 * torch.eye(7)[2], atol=0.02, rtol=0)
+    before, after = (
+        losses_of(detector, [one], [boxes]) for one, boxes in [(scan, labels), (raised_scan, raised_labels)]
+    )
+    assert after.means()["anchor_box"].item() == pytest.approx(before.means()["anchor_box"].item(), rel=0.01)
+
+
+@given(st.integers(0, 2**32))
+def test_voting_equals_a_plain_mean_of_the_overlapping_boxes(seed):
+    config, generator = tiny_config("second", "unused"), torch.Generator().manual_seed(seed)
+    head, occupied = build_detector(config).anchor_head, torch.ones(1, dtype=torch.bool)
+    count = len(head.grid.view(-1, 7))
+    logits, regression = (torch.randn(1, count, width, generator=generator) for width in (3, 9))
+    logits[:, 200:] -= 9  # The best boxes then crowd together.
+    outputs, nms = AnchorOutputs(logits, 0.2 * regression), NmsConfig(top=200, iou=0.3, keep=5)
+
+    plain, voted = head.propose(outputs, nms, occupied), head.propose(outputs, nms, occupied, vote_iou=0.2)
+
+    best = logits.amax(-1).topk(200).indices
+    boxes, (scores, classes) = head.boxes(outputs.regression[0, best], best)[0], logits[0, best[0]].sigmoid().max(-1)
+    for box, own, found in zip(plain.boxes[0], plain.class_logits[0].argmax(-1), voted.boxes[0], strict=True):
+        weights = scores**2 * (classes == own) * (bev_iou(box[None, None], boxes[None])[0, 0] > 0.2)
+        torch.testing.assert_close(found[:6], weights @ boxes[:, :6] / weights.sum())
+        axis = (weights * torch.exp(2j * boxes[:, 6])).sum().angle() / 2
+        assert math.sin(found[6] - axis) == pytest.approx(0, abs=1e-4)
+        assert math.cos(found[6] - box[6]) > 0
 
 
 def test_anchor_losses_equal_their_formulas(tiny_root):

@@ -158,3 +158,19 @@ def test_planning_loads_nothing_heavy():
         "print([name for name in ('torch', 'numba', 'sklearn', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_variant_may_name_a_base_and_then_has_its_own_round_0(plan):
+    variants = "{a: {base: recipes/efficient}, b: {base: recipes/efficient, train.warm_start: false}}"
+    random, a, b = plan(f"study: {{strategies: [random], variants: {variants}}}").values()
+    assert [run.config.augment.paste.anywhere for run in (random, a, b)] == [False, True, True]
+    assert (a.config.train.warm_start, b.config.train.warm_start) == (True, False)
+    assert random.round_0 != a.round_0 == b.round_0
+
+
+def test_null_leaves_out_an_inherited_variant():
+    twin, parts = (
+        pcdet.study(f"studies/{name}", "unused", dry_run=True).runs for name in ("twin", "twin_thrift_parts")
+    )
+    assert "efficient" in {run.variant for run in twin}
+    assert all(run.variant.startswith("thrift") for run in parts)

@@ -1,3 +1,4 @@
+import re
 import shutil
 from itertools import groupby
 
@@ -63,6 +64,17 @@ def test_the_folder_is_never_written_to_and_the_config_works_anywhere(root, monk
     assert config.model.anchors["traffic cone"].size[2] < 1
     assert open_dataset(config.data).ids("val") == ["8", "9"]
     assert sorted(root.rglob("*")) == before
+
+
+def test_it_writes_the_recipe_and_says_what_the_campaign_will_cost(root, capsys):
+    for index in range(10, 500):
+        (root / f"{index}.bin").hardlink_to(root / "0.bin")
+    assert init(root) == 0
+    config, printed = written(root), capsys.readouterr().out
+    assert config.augment.paste.anywhere and config.augment.paste.count_of("Cyclist") and config.train.warm_start
+    assert (config.active.strategy.name, config.train.total_steps(10)) == ("thrift", config.train.total_steps(60))
+    assert "asks for up to 60 of the 400 training frames, and for 100 validation frames" in printed
+    assert re.search(r"Its 6 round\(s\) will take about [\d.]+ (min|h) of computing on this machine", printed)
 
 
 def test_an_earlier_config_is_replaced_only_by_force(root):
