@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --constraint requirements.txt --editable
 .PHONY: demo test lint docs
 
 demo: $(VENV)/.installed
-	$(BIN)/python tools/train_active.py --cfg cfgs/demo/second_crb.yaml
+	$(BIN)/python tools/train_active.py --cfg cfgs/demo/second_crb.yaml --output output/demo
 
 test: lint $(VENV)/datumaro/.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2

@@ -1,10 +1,17 @@
 """What a campaign will ask of people and of this machine, before it begins."""
 
+import itertools
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import torch
+
+from pcdet.active.holdings import Holdings
+from pcdet.active.requests import Request
+from pcdet.active.rounds import Round
 from pcdet.config.schema import Config
-from pcdet.datasets.base import Dataset
+from pcdet.datasets.base import Dataset, Split
 from pcdet.engine.pace import measure_pace
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
@@ -16,9 +23,9 @@ class Forecast:
     rounds: int
     """Round 0 included."""
     training_frames: int
-    """To be labelled, at most."""
+    """The most that will be asked for. Frames that people have labelled already do not count."""
     validation_frames: int
-    """To be labelled."""
+    """Those that people have yet to label."""
     pool: int
     finished_rounds: int
     seconds: float | None
@@ -35,26 +42,32 @@ class Forecast:
         return f"{text} Its {left} round(s) will take about {_roughly(self.seconds)} of computing on this machine."
 
 
-def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, finished_rounds: int = 0) -> Forecast:
-    """Without a runtime, or if a trial scan cannot be read, it tells only the frames."""
-    pool, validation = dataset.ids("train"), dataset.ids("val")
-    own = list(filter(dataset.has_labels, pool)) if dataset.labelled_by_people else []
-    has_boxes = any(len(dataset.labels(frame_id)) for frame_id in own)
-    sizes = labelled_per_round(config, len(own) + (0 if has_boxes else config.active.initial), len(pool))
+def forecast(config: Config, dataset: Dataset, held: Holdings | None, runtime: Runtime | None, run: Path) -> Forecast:
+    """`held` has the labels that people have made, where people label. `run` need not have begun."""
+    splits: tuple[Split, Split] = "train", "val"
+    pool, validation = map(held.usable_ids if held else dataset.ids, splits)
+    own, scored = (held.of_split("train"), held.listed_ids("val")) if held else ({}, validation)
+    if (request := Round(run, 0).request).exists():
+        first = len(Request.read(request).training)
+    else:
+        first = len(own) + (0 if any(map(len, own.values())) else config.active.initial)
+    sizes = _labelled_per_round(config, first, len(pool))
+    finished = next(index for index in itertools.count() if not Round(run, index).outcome.exists())
+
     seconds = None
-    if runtime and pool and finished_rounds < len(sizes):
-        with suppress(UserError):  # A damaged scan is reported when it is needed.
+    if runtime and pool and (left := range(finished, len(sizes))):
+        # If these faults last, the run reports them when it meets them.
+        with suppress(UserError, torch.OutOfMemoryError):
             pace = measure_pace(config, dataset.scans, pool, runtime)
-            left = range(finished_rounds, len(sizes))
             steps = sum(config.for_round(index).train.total_steps(sizes[index]) for index in left)
             scanned = sum(len(pool) - sizes[index - 1] for index in left if index)
             frames = len(left) * len(validation) + scanned * (config.active.strategy.name != "random")
             seconds = (steps * pace.step + frames * pace.frame) / Place.here().size
-    unlabelled = sum(not dataset.has_labels(frame_id) for frame_id in validation) * dataset.labelled_by_people
-    return Forecast(len(sizes), sizes[-1] - len(own), unlabelled, len(pool), finished_rounds, seconds)
+    asked = max(sizes[-1] - len(own), 0), len(validation) - len(scored)
+    return Forecast(len(sizes), *asked, len(pool), finished, seconds)
 
 
-def labelled_per_round(config: Config, first: int, pool: int) -> list[int]:
+def _labelled_per_round(config: Config, first: int, pool: int) -> list[int]:
     """The frames that each round trains on, if no box budget stops the run early."""
     sizes = [min(first, pool)]
     while len(sizes) <= config.active.rounds and sizes[-1] < pool:

@@ -28,6 +28,11 @@ class Holdings(Dataset):
         self._labels = _without_prelabels(own, read_prelabels(ledger.run), self.config.classes)
         self._labels |= {one: packed(boxes).labels(self.config.classes) for one, boxes in ledger.current().items()}
         self._ids = {split: [one for one in ids if one in self._labels] for split, ids in splits.items()}
+        self._usable = {split: [one for one in ids if one not in ledger.skipped] for split, ids in splits.items()}
+
+    def usable_ids(self, split: Split) -> list[str]:
+        """Those of the whole data set that are not skipped, with labels or without."""
+        return self._usable[split]
 
     def listed_ids(self, split: Split) -> list[str]:
         return self._ids[split]

@@ -45,15 +45,15 @@ class People(Oracle):
         self._skipped = ledger.skipped
         self._usable = {*dataset.ids("train"), *dataset.ids("val")} - ledger.skipped
         self._require_clouds([*ledger.current(), *self._asked()])
-        self.validation = self._holdings = Holdings(dataset, ledger)
-        self.validation_digest = digest_of(self._holdings.of_split("val"))
+        self.validation = self.holdings = Holdings(dataset, ledger)
+        self.validation_digest = digest_of(self.holdings.of_split("val"))
 
     def pool(self, labelled: Labelled) -> list[str]:
         return sorted(set(self._unlabelled(self._dataset.ids("train"))).difference(self._asked(), labelled))
 
     def order_first(self, this: Round, config: Config) -> None:
         """The frames that have labels, or if they hold no box, a spread-out batch; and the validation frames."""
-        own, unlabelled = self._holdings.of_split("train"), self._unlabelled(self._dataset.ids("train"))
+        own, unlabelled = self.holdings.of_split("train"), self._unlabelled(self._dataset.ids("train"))
         if any(map(len, own.values())) or not unlabelled:
             require_learnable(own, config.data, more_frames=False)
             ids = list(own)
@@ -70,7 +70,7 @@ class People(Oracle):
         self._ask(this, chosen, self._prelabels(chosen.ids, detector))
 
     def order_leftovers(self, this: Round, labelled: Labelled) -> bool:
-        if changed := digest_of(self._holdings.of_split("train")) != digest_of(labelled):
+        if changed := digest_of(self.holdings.of_split("train")) != digest_of(labelled):
             logger.info("Labels have changed since the last round, so one more trains on them.")
             self._ask(this, Selection.of([]), {})
         return changed
@@ -81,8 +81,8 @@ class People(Oracle):
         if has_trained(this.folder):
             kept = TrainingSet.read(this.training_set).labels()
             return {frame_id: labels for frame_id, labels in kept.items() if frame_id in self._usable}
-        held = self._holdings.of_split("train")
-        has_begun = any(map(self._holdings.has_labels, request.training)) and any(map(len, held.values()))
+        held = self.holdings.of_split("train")
+        has_begun = any(map(self.holdings.has_labels, request.training)) and any(map(len, held.values()))
         if not has_begun and self._unlabelled(request.training):
             return None
         require_learnable(held, self._config.data, more_frames=False)
@@ -130,7 +130,7 @@ class People(Oracle):
         return [frame_id for request in read_requests(self._run) for frame_id in request.ids]
 
     def _unlabelled(self, ids: Iterable[str]) -> list[str]:
-        return [frame_id for frame_id in ids if frame_id in self._usable and not self._holdings.has_labels(frame_id)]
+        return [frame_id for frame_id in ids if frame_id in self._usable and not self.holdings.has_labels(frame_id)]
 
     def _require_clouds(self, ids: Iterable[str]) -> None:
         if gone := sorted(set(ids) - self._usable - self._skipped):

@@ -28,7 +28,8 @@ def detector_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
     ids = load.ids(test_frames // shrink)
 
     def train(epochs: int, folder: Path) -> float:
-        settings = load.config.train.model_copy(update={"epochs": epochs, "batch_size": 6 if on_gpu else 2})
+        length = {"epochs": epochs, "max_steps": None, "steps": None}
+        settings = load.config.train.model_copy(update=length | {"batch_size": 6 if on_gpu else 2})
         config = load.config.model_copy(update={"train": settings})
         return seconds(lambda: train_detector(config, load.scans, labelled, folder, runtime))
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pcdet.config.inheritance import find_config, inherit, with_bases
+from pcdet.config.inheritance import find_config, inherit
 from pcdet.config.layers import Layer, look_up
 from pcdet.config.loading import build_config, stack
-from pcdet.config.overrides import Override, parse_override
+from pcdet.config.overrides import Override, parse_override, steps_last
 from pcdet.config.problems import Problem, Problems, refuse
 from pcdet.config.schema import IMPORTS, Config
 from pcdet.config.yaml_text import read_layer
@@ -21,7 +21,7 @@ from pcdet.run_files import is_run
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a YAML file or a packaged config such as `kitti/pv_rcnn_crb`, then apply `key=value` overrides."""
     path = find_config(source)
-    return resolve(path, read_files(path), with_bases(map(parse_override, overrides)))
+    return resolve(path, read_files(path), steps_last(map(parse_override, overrides)))
 
 
 def read_files(path: Path) -> list[Layer]:

@@ -1,6 +1,7 @@
 """A config for the user's own clouds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,16 +57,17 @@ def init(
 
 
 def _outlook(path: Path, device: str) -> str:
-    """The time is measured only on the kind of device that the config is for."""
-    import torch
-
+    """The time is left out if the device that the config is for is not in this machine."""
     from pcdet.active.forecast import forecast
+    from pcdet.active.holdings import Holdings
+    from pcdet.active.ledger import Ledger
     from pcdet.engine.runtime import Runtime
 
-    config, runtime = load_config(path), None
-    if device in ("auto", "cpu") or torch.cuda.is_available():
-        runtime = Runtime.from_config(config.model_copy(update={"device": device.partition(":")[0]}))
-    return str(forecast(config, open_dataset(config.data), runtime))
+    config = load_config(path).model_copy(update={"device": device})
+    dataset, runtime = open_dataset(config.data), None
+    with suppress(UserError):
+        runtime = Runtime.from_config(config)
+    return str(forecast(config, dataset, Holdings(dataset, Ledger.read(path.parent)), runtime, path.parent))
 
 
 def _hardware(device: str) -> Hardware:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pcdet
 from pcdet.commands.configs import read_files, resolve
-from pcdet.config.inheritance import find_config, with_bases
+from pcdet.config.inheritance import find_config
 from pcdet.config.overrides import parse_override
 from pcdet.errors import UserError
 from pcdet.launch import Place
@@ -39,8 +39,7 @@ def study(
         raise UserError(f"jobs is {jobs}, but should be at least 1.")
     output, path = Path(output), find_config(source)
     files = read_files(path)
-    given = with_bases(map(parse_override, overrides))
-    plan = plan_study(files, given, partial(resolve, path, files), strategies, seeds, output, path.parent)
+    plan = plan_study(files, map(parse_override, overrides), partial(resolve, path, files), strategies, seeds, output)
 
     from pcdet.studies.result import StudyResult
     from pcdet.studies.running import running

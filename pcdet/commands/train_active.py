@@ -1,6 +1,5 @@
 """The active-learning loop."""
 
-import itertools
 import logging
 import shlex
 from pathlib import Path
@@ -35,8 +34,8 @@ def train_active(config: Config, output: Path | str) -> RunSummary:
         if config.train.pretrained and not Round(output, 0).folder.exists():
             starting_detector(config)  # A misfit should show before any label is paid for.
         oracle = People(dataset, config, runtime, output) if dataset.labelled_by_people else Oracle(dataset)
-        finished = next(index for index in itertools.count() if not Round(output, index).outcome.exists())
-        logger.info("%s", forecast(config, dataset, runtime, finished))
+        holdings = oracle.holdings if isinstance(oracle, People) else None
+        logger.info("%s", forecast(config, dataset, holdings, runtime, output))
         return Loop(config, dataset, oracle, runtime, output).run()
 
 

@@ -1,11 +1,10 @@
 """Finding config files, and the files that they build on."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from pcdet.config.layers import Layer, blame, folded_key, look_up
-from pcdet.config.overrides import Override, leaves
+from pcdet.config.overrides import Override
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError, did_you_mean
@@ -29,8 +28,8 @@ def find_config(name: str | Path, folder: Path = Path()) -> Path:
         return path
     if packaged in packaged_configs():
         return PACKAGED / f"{packaged}.yaml"
-    beside = [str(Path(name).with_name(other.name)) for other in path.parent.glob("*.y*ml") if Path(name).name]
-    hint = did_you_mean(str(name), beside + packaged_configs()) or "'pcdet list' names those."
+    neighbours = [str(Path(name).with_name(other.name)) for other in path.parent.glob("*.y*ml") if Path(name).name]
+    hint = did_you_mean(str(name), neighbours + packaged_configs()) or "'pcdet list' names those."
     raise UserError(f"'{name}' is neither a config file nor a packaged config. {hint}")
 
 
@@ -55,26 +54,20 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
                 visit(base, read_layer(base), lineage)
         settings = {name: value for name, value in layer.settings.items() if folded(name) != "base"}
         if (key := speller(settings)("plugins")) in settings:
-            settings[key] = [_beside(path, plugin) for plugin in _names(layer, "plugins")]
+            settings[key] = [beside(path, plugin) for plugin in _names(layer, "plugins")]
         layers[lineage[-1]] = replace(layer, settings=settings)
 
     visit(path, layer, ())
     return list(layers.values())
 
 
-def with_bases(overrides: Iterable[Override], folder: Path = Path()) -> list[Override]:
-    """The overrides, after all that is said by the configs which they name as `base`. A path starts from `folder`."""
-    inherited: list[Override] = []
-    own = []
-    for override in overrides:
-        if folded_key(override.key) != ("base",):
-            own.append(override)
-            continue
-        *bases, _ = inherit(folder / "override", Layer({"base": override.value}, {(): override.origin}))
-        for base in bases:
-            for name, value in base.settings.items():
-                inherited += leaves(Override((name,), value, blame([base], (name,))))
-    return inherited + own
+def bases_named_by(override: Override) -> list[Layer]:
+    """What the configs say that an override names as its `base`. Paths start from the working directory."""
+    return inherit(Path("override"), Layer({"base": override.value}, {(): override.origin}))[:-1]
+
+
+def is_base(override: Override) -> bool:
+    return folded_key(override.key) == ("base",)
 
 
 def _names(layer: Layer, key: str) -> list[str]:
@@ -85,7 +78,7 @@ def _names(layer: Layer, key: str) -> list[str]:
     return names
 
 
-def _beside(config: Path, plugin: str) -> str:
-    """A plugin file is looked for beside the config that names it, before the working directory."""
-    file = config.parent / plugin
-    return str(file.resolve()) if file.is_file() else plugin
+def beside(config: Path, name: str) -> str:
+    """The path of the file of that name beside the config, if there is one. Otherwise the name as it is."""
+    file = config.parent / name
+    return str(file.resolve()) if file.is_file() else name

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import filterfalse
 from typing import Any
 
 from pydantic import ValidationError
 
 from pcdet.config.checks import conflicts
 from pcdet.config.classes import listed_classes, with_one_spelling, without_other_classes
+from pcdet.config.inheritance import bases_named_by, is_base
 from pcdet.config.keys import defaults
 from pcdet.config.layers import Key, Layer, dotted, merge
 from pcdet.config.overrides import Override, apply_overrides
@@ -32,9 +34,13 @@ FREE_SETTINGS = (
 
 
 def stack(files: Sequence[Layer], overrides: Sequence[Override]) -> list[Layer]:
-    """The files' layers, then one that holds the outcome: the defaults, the files and the overrides, in that order."""
+    """The files' layers, then one that holds the outcome: the defaults, the files and the overrides, in that order.
+
+    The configs that an override names as `base` count as later files.
+    """
+    files = [*files, *(layer for override in filter(is_base, overrides) for layer in bases_named_by(override))]
     written: Mapping[str, Any] = reduce(merge, (layer.settings for layer in files), {})
-    return [*files, apply_overrides(merge(defaults(Config), written), overrides)]
+    return [*files, apply_overrides(merge(defaults(Config), written), filterfalse(is_base, overrides))]
 
 
 def build_config(layers: Sequence[Layer]) -> Config:

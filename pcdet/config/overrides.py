@@ -21,7 +21,8 @@ class Override(NamedTuple):
 def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) -> Layer:
     """The settings after all the overrides, with the places of those that were overridden."""
     places: dict[Key, str] = {}
-    for override in sorted(overrides, key=_turn):
+    # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
+    for override in sorted(overrides, key=lambda override: folded_key(override.key) != (*STRATEGY, "name")):
         key, value, origin = override
         settings = _assign(settings, override)
         places |= {key[:length]: origin for length in range(1, len(key) + 1)}
@@ -29,12 +30,9 @@ def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) 
     return Layer(settings, places)
 
 
-def _turn(override: Override) -> int:
-    """A change of strategy drops inherited options, and epochs drop inherited steps. Those given with them stay."""
-    key = folded_key(override.key)
-    if key == (*STRATEGY, "name"):
-        return 0
-    return 2 if key == (*TRAIN, "steps") and override.origin == ORIGIN else 1
+def steps_last(overrides: Iterable[Override]) -> list[Override]:
+    """Put overrides that were given together in order. Epochs drop inherited steps, but not those beside them."""
+    return sorted(overrides, key=lambda override: folded_key(override.key) == (*TRAIN, "steps"))
 
 
 def parse_override(override: str) -> Override:
@@ -47,15 +45,6 @@ def parse_override(override: str) -> Override:
 
 def parse_key(name: str) -> Key:
     return tuple(part.strip() for part in name.replace("[", ".").replace("]", "").split("."))
-
-
-def leaves(override: Override) -> Iterator[Override]:
-    """The same change, one setting at a time."""
-    if isinstance(override.value, Mapping) and override.value:
-        for name, value in override.value.items():
-            yield from leaves(Override((*override.key, name), value, override.origin))
-    else:
-        yield override
 
 
 def _keys_in(value: Any, key: Key) -> Iterator[Key]:

@@ -119,7 +119,7 @@ class PasteConfig(Section):
     clear_only: bool = True
     """Leave out objects that the data set marks as hard to see: on KITTI, those beyond Hard."""
     on_ground: bool = True
-    """Set pasted objects on the frame's road plane, if it has one. With `anywhere`, signs and the like stay up."""
+    """Set pasted objects on the frame's road plane, if it has one. With `anywhere`, only the classes that stand."""
     anywhere: bool = False
     """Paste wherever the sensor could have seen the object, on ground that is estimated from the scan."""
     turn: NonNegativeFloat = 0.3

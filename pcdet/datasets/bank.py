@@ -13,8 +13,8 @@ from pcdet.progress import track
 from pcdet.structures.boxes import Boxes, Labels
 
 DEFAULT_MIN_POINTS = 5
-_HANGING = 0.5
-"""Metres. A class whose boxes usually begin higher above the ground, such as signs, does not stand on it."""
+_OFF_GROUND = 0.25
+"""Metres. A class usually further from the ground than this hangs, as signs do, or the scans show no ground."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class ObjectBank:
     min_points: np.ndarray
     """The fewest points that an object of each class has."""
     clearances: np.ndarray
-    """How far above the ground each object belongs: zero, unless its class hangs there."""
+    """How far above the ground each object belongs: zero, if its class stands on it."""
 
     @classmethod
     def collect(
@@ -61,7 +61,7 @@ class ObjectBank:
         by_class = tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names)))
         clearances = np.array(heights, np.float32)
         for rows in by_class:
-            if len(rows) and paste.on_ground and np.median(clearances[rows]) < _HANGING:
+            if len(rows) and paste.on_ground and abs(np.median(clearances[rows])) < _OFF_GROUND:
                 clearances[rows] = 0
         return cls(
             boxes,

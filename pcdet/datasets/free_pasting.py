@@ -16,14 +16,14 @@ from pcdet.structures.boxes import OTHER_CLASS, Boxes
 _TRIES = 3
 """Places drawn for each object that is wanted."""
 _HEADING_NOISE, _HEIGHT_NOISE = 0.1, 0.03
-_OBSTACLE_HEIGHTS = (0.4, 2.2)
-"""Metres above the ground. Lower points are kerbs and grass, and one can look under higher ones."""
+_KERB_HEIGHT, _HEADROOM = 0.4, 2.2
+"""Metres above the ground, between which points are obstacles. One can look over lower ones and under higher ones."""
 _STRAY_POINTS = 3
 """An object may stand where no more obstacle points than this are."""
 _LEAST_SEEN = 0.3
 """The share of an object's points that must be in sight."""
 _BEARINGS, _RINGS = 720, 64
-_ROOF_HEIGHT = 1.8
+_AXLE_HEIGHT, _ROOF_HEIGHT = 0.6, 1.8
 
 
 def paste_anywhere(
@@ -37,7 +37,7 @@ def paste_anywhere(
     boxes[:, 2] += bank.clearances[objects]
 
     heights = points[:, 2] - points[:, :2] @ ground[:2] - ground[2]
-    is_obstacle = (heights > _OBSTACLE_HEIGHTS[0]) & (heights < _OBSTACLE_HEIGHTS[1])
+    is_obstacle = (heights > _KERB_HEIGHT) & (heights < _HEADROOM + bank.clearances.max(initial=0))
     limits = np.reshape(config.data.range, (2, 3))[:, :2]
     is_free = ((boxes[:, :2] >= limits[0]) & (boxes[:, :2] <= limits[1])).all(axis=1)
     is_free &= ~pairwise_bev_iou(boxes, own.geometry).any(axis=1)
@@ -50,9 +50,8 @@ def paste_anywhere(
     clouds, owners = clouds[is_kept], owners[is_kept]
     clouds = _carry(clouds, owners, bank.boxes.geometry[objects], boxes, is_mirrored)
 
-    # Clouds in a vehicle's frame have their origin on the ground, and the sensor on the roof.
-    sensor_height, reach = max(0, ground[2] + _ROOF_HEIGHT) * (ground[2] > -1), np.hypot(*np.abs(limits).max(axis=0))
-    scene_rays, object_rays = (_Rays(cloud, float(sensor_height), float(reach)) for cloud in (points, clouds))
+    reach = float(np.hypot(*np.abs(limits).max(axis=0)))
+    scene_rays, object_rays = (_Rays(cloud, _sensor_height(ground), reach) for cloud in (points, clouds))
     is_seen = scene_rays.covers(object_rays) & ~scene_rays.hide(object_rays, is_obstacle)
     seen, whole = (np.bincount(rows, minlength=len(objects)) for rows in (owners[is_seen], owners))
     classes = bank.boxes.classes[objects]
@@ -60,11 +59,17 @@ def paste_anywhere(
     is_chosen = _choose_apart(boxes, classes, is_clear, counts)
 
     is_pasted = is_seen & is_chosen[owners]
+    is_opaque = is_pasted & (bank.clearances[objects] < _KERB_HEIGHT)[owners]
     # The frame's own objects keep their points, or their labels would point at nothing.
-    is_hidden = object_rays.hide(scene_rays, is_pasted) & (enclosing_box(points, own.geometry) < 0)
+    is_hidden = object_rays.hide(scene_rays, is_opaque) & (enclosing_box(points, own.geometry) < 0)
     is_hidden |= enclosing_box(points, boxes[is_chosen]) >= 0
     together = Boxes(np.concatenate([own.geometry, boxes[is_chosen]]), np.append(own.classes, classes[is_chosen]))
     return Scene(np.concatenate([clouds[is_pasted], points.compress(~is_hidden, axis=0)]), together)
+
+
+def _sensor_height(ground: np.ndarray) -> float:
+    """The sensor's z. An origin near the ground is a vehicle's, whose sensor is taken to be on the roof."""
+    return float(ground[2]) + _ROOF_HEIGHT if ground[2] > -_AXLE_HEIGHT else 0.0
 
 
 def _resize_own_objects(scene: Scene, config: Config, rng: np.random.Generator) -> Scene:

@@ -98,6 +98,8 @@ def restore_weights(detector: Detector, contents: Mapping[str, Any], config: Con
         if "pcdet_format" in contents:
             _require_same_detector(contents, config)
             weights = checked_tensors(contents.get("weights"))
+        elif detector.levelling:
+            raise UserError("OpenPCDet's detectors do not level the ground. Set model.level_ground=false.")
         else:
             weights = translate_weights(
                 checked_tensors(contents["model_state"]), expected=expected, config=detector.config

@@ -21,6 +21,7 @@ _TRUNK_INPUTS = ("sparse.entries.0.weight", "bev.blocks.0.0.weight")
 """Their shapes follow from the points' columns and the range's height."""
 _BY_CLASS = "anchor_head."
 _MEASURED = "levelling."
+"""Each training measures this on its own frames."""
 
 
 def starting_detector(config: Config) -> Detector:
@@ -53,7 +54,7 @@ def _load_pretrained(detector: Detector, path: Path) -> list[str]:
 def _fitting(contents: Mapping[str, Any], detector: Detector) -> dict[str, Tensor]:
     fresh = detector.state_dict()
     heads = [name for name in fresh if name.startswith(_BY_CLASS)]
-    common = {name: tensor for name, tensor in fresh.items() if name not in heads}
+    common = {name: tensor for name, tensor in fresh.items() if name not in heads and not name.startswith(_MEASURED)}
     if "pcdet_format" not in contents:
         # OpenPCDet's files do not name their classes, so a head of the right shape may still be for others.
         return translate_fitting(checked_tensors(contents["model_state"]), common, detector.config)

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from pcdet.config.inheritance import with_bases
 from pcdet.config.layers import STRATEGY, Layer, blame, dotted, folded_key
 from pcdet.config.loading import build_config, stack
-from pcdet.config.overrides import ORIGIN, Override, leaves
+from pcdet.config.overrides import ORIGIN, Override, steps_last
 from pcdet.config.schema import STUDY, Config
 from pcdet.config.spelling import speller
 from pcdet.errors import UserError, suggest
 from pcdet.strategies import STRATEGIES
 from pcdet.strategies.plugins import load_plugins
 from pcdet.studies.runs import Run
-from pcdet.studies.section import ALL_LABELS, StudyConfig, as_overrides, read_section
+from pcdet.studies.section import ALL_LABELS, StudyConfig, as_overrides, leaves, read_section
 
 logger = logging.getLogger(__name__)
 
@@ -46,17 +45,15 @@ def plan_study(
     names: Sequence[str],
     seeds: Sequence[int],
     output: Path,
-    folder: Path,
 ) -> Plan:
-    """`folder` holds the config."""
-    given = [leaf for override in overrides for leaf in leaves(override)]
+    given = steps_last(leaf for override in overrides for leaf in leaves(override))
     if named := next((one for one in given if folded_key(one.key) == _NAME), None):
         raise UserError(f"{ORIGIN}: a study takes --strategies {named.value} in place of {dotted(_NAME)}.")
     general = [one for one in given if not _option(one)]
     common = resolve([*general, Override(_NAME, _BASELINE)])
     layers = stack(files, [*general, *([Override((STUDY, "seeds"), list(seeds))] if seeds else [])])
     section = read_section(layers)
-    variants = _Variants(layers, section, general, [one for one in given if _option(one)], resolve, folder)
+    variants = _Variants(layers, section, general, [one for one in given if _option(one)], resolve)
     configs = variants.configs(names)
 
     one_seed = any(folded_key(one.key) == ("seed",) for one in general)
@@ -78,7 +75,6 @@ class _Variants:
     given: Sequence[Override]
     given_options: Sequence[Override]
     resolve: Resolve
-    folder: Path
 
     def configs(self, names: Sequence[str]) -> dict[str, Config]:
         origin = ORIGIN if names else blame(self.layers, (STUDY, "strategies"))
@@ -147,11 +143,10 @@ class _Variants:
         else:
             written = as_overrides(self.section.variants.get(name, {}), (STUDY, "variants", name), self.layers)
             changes = [*([Override(_NAME, name, origin)] if name in STRATEGIES.names() else []), *written]
-        changes = with_bases(changes, self.folder)
         for change in changes:
             if any(folded_key(change.key[: len(key)]) == key for key in _COMMON_KEYS):
                 raise UserError(f"{change.origin}: '{dotted(change.key)}' belongs to the whole study. Move it out.")
-        return changes
+        return steps_last(changes)
 
     def _shared_options(self) -> list[Override]:
         return list(as_overrides(self.section.options, (STUDY, "options"), self.layers, STRATEGY))

@@ -1,12 +1,14 @@
 """A config's `study` section."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from pcdet.config.inheritance import beside, is_base
 from pcdet.config.layers import Key, Layer, blame, look_up
-from pcdet.config.overrides import Override, leaves, parse_key
+from pcdet.config.overrides import Override, parse_key
 from pcdet.config.problems import refuse, type_problems
 from pcdet.config.schema import STUDY, Names, Seed
 from pcdet.config.section import RegisteredName, Section
@@ -44,4 +46,19 @@ def read_section(layers: Sequence[Layer]) -> StudyConfig:
 def as_overrides(changes: Changes, at: Key, layers: Sequence[Layer], prefix: Key = ()) -> Iterator[Override]:
     """The changes that are written under the key `at`."""
     for name, value in changes.items():
-        yield from leaves(Override((*prefix, *parse_key(name)), value, blame(layers, (*at, name))))
+        override = Override((*prefix, *parse_key(name)), value, blame(layers, (*at, name)))
+        if is_base(override):
+            # As everywhere, its path starts from the file that names it.
+            files = [Path(layer.places[()]) for layer in layers[:-1] if look_up(layer.settings, (*at, name))]
+            names = value if isinstance(value, list) else [value]
+            override = override._replace(value=[beside(files[-1], str(one)) for one in names] if files else names)
+        yield from leaves(override)
+
+
+def leaves(override: Override) -> Iterator[Override]:
+    """The same change, one setting at a time."""
+    if isinstance(override.value, Mapping) and override.value:
+        for name, value in override.value.items():
+            yield from leaves(Override((*override.key, name), value, override.origin))
+    else:
+        yield override

@@ -121,8 +121,8 @@ def _boxes(data: DataConfig, frames: Frames) -> Iterator[Finding]:
     if ids := [frame.id for frame in frames if frame.hollow_boxes]:
         yield Finding(
             f"{sum(frame.hollow_boxes for frame in frames)} box(es) hold no points, in {len(ids)} frame(s) "
-            f"({sample_of(ids)}). Look at them with `pcdet show`: a box gives its centre, in the cloud's own frame. "
-            "If they are right, data.min_points=1 leaves them out of plain AP."
+            f"({sample_of(ids)}). Look at them with `pcdet show`: a box gives its centre, in the cloud's own frame."
+            + (" If they are right, data.min_points=1 leaves them out of plain AP." if data.name == "custom" else "")
         )
 
 

@@ -29,6 +29,9 @@ _RECIPE = "recipes/efficient"
 _ROUNDS, _LEAST_EPOCHS = 5, 10
 _ROUND_SHARE, _ROUND_FRAMES = 1 / 40, (2, 50)
 """A round asks for this share of the pool, within these bounds."""
+_PASTED_IN_ALL, _PASTED_PER_CLASS = 60, (1, 12)
+_LEAST_GROUND_AREA = 200
+"""Square metres. In a smaller scene, a few reflections from under the floor could move the estimated ground."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,8 @@ class Proposal:
         labelled_batches = math.ceil(min(self.labelled, pool) / self.hardware.batch_size)
         steps = max(self.hardware.steps, _LEAST_EPOCHS * labelled_batches)
         room, usual = 1000 * math.ceil(self.filled_voxels * 1.25 / 1000), VoxelConfig()
+        pasted = int(np.clip(_PASTED_IN_ALL // len(self.classes), *_PASTED_PER_CLASS))
+        shows_ground = bool(np.subtract(self.grid.range[3:5], self.grid.range[:2]).prod() >= _LEAST_GROUND_AREA)
         return {
             "base": [self.hardware.model, _RECIPE],
             "data": {
@@ -87,8 +92,12 @@ class Proposal:
                 "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
                 "range": list(self.grid.range),
             },
-            "augment": {"mirror": self.grid.mirror_axes()},
+            "augment": {
+                "mirror": self.grid.mirror_axes(),
+                "paste": {"anywhere": shows_ground, "default_count": pasted},
+            },
             "model": {
+                "level_ground": shows_ground,
                 "voxels": {
                     "size": list(self.grid.voxel),
                     "max_train": max(usual.max_train, min(room, self.hardware.max_voxels)),

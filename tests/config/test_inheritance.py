@@ -67,6 +67,8 @@ def test_a_base_on_the_command_line_lies_over_the_file_and_under_the_other_overr
     mine = write("base: [kitti/second_crb]\ntrain: {learning_rate: 0.1, batch_size: 3}")
     train = load_config(mine, ["train.warmup_share=0.7", "base=recipes/efficient"]).train
     assert (train.learning_rate, train.batch_size, train.warmup_share, train.warm_start) == (0.008, 3, 0.7, True)
+    entropy = load_config("kitti/second", ["base=kitti/second_small_crb", "active.strategy.name=entropy"])
+    assert entropy.active.strategy.options == {}
     assert "Did you mean 'recipes/efficient'?" in complaint(mine, "base=recipes/eficient")
 
 

@@ -106,15 +106,24 @@ def test_a_frames_own_object_keeps_its_points_as_it_is_resized(epoch):
     kept = local(points[inside(points, boxes.geometry[0]) & (points[:, 3] == OBJECT)], boxes.geometry[0])
     assert np.sort(kept[:, 0]) == pytest.approx(np.sort(local(cloud(box, 400), np.array(box))[:, 0]), abs=1e-4)
     assert boxes.geometry[0, 2] - boxes.geometry[0, 5] / 2 == pytest.approx(ROAD_HEIGHT)
+    assert (boxes.geometry[0, 3:6] != box[3:6]).all()
 
 
 @pytest.mark.parametrize(
-    ("clearance", "on_ground", "expected"), [(3, "true", 3), (0.3, "true", 0), (0.3, "false", 0.3)]
+    ("clearance", "on_ground", "expected"),
+    [(3, "true", 3), (-0.4, "true", -0.4), (0.2, "true", 0), (0.2, "false", 0.2)],
 )
-def test_a_class_that_hangs_above_the_ground_stays_up(clearance, on_ground, expected):
+def test_a_class_that_does_not_stand_on_the_ground_keeps_its_height(clearance, on_ground, expected):
     sign = [12, 0, ROAD_HEIGHT + clearance + 0.5, 1, 1, 1, 0]
     boxes = pasted_boxes(samples_of(road(), f"augment.paste.on_ground={on_ground}", box=sign, label=SIGN), count=3)
     assert np.median(boxes[:, 2] - boxes[:, 5] / 2 - ROAD_HEIGHT) == pytest.approx(expected, abs=0.05)
+
+
+def test_a_sign_is_not_pasted_behind_a_building_and_leaves_the_road_in_sight():
+    building = surface((17, -25, ROAD_HEIGHT), (17.2, 25, 5), 40000)
+    samples = samples_of(np.concatenate([road(), building]), box=[12, 0, 1.75, 1, 1, 1, 0], label=SIGN)
+    assert 15 < pasted_boxes(samples)[:, 0].max() < 18.5  # Depths are compared in rings of 0.9 m.
+    assert np.count_nonzero(samples.sample("target", 0).points[:, 2] == ROAD_HEIGHT) == len(road())
 
 
 @pytest.mark.parametrize(("background", "label"), [(road()[:0], CAR), (road(), OTHER_CLASS)])

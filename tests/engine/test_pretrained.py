@@ -83,3 +83,14 @@ def test_another_network_is_refused_before_any_label_is_bought(tiny_root, tmp_pa
     with pytest.raises(UserError, match=r"train\.pretrained, .*a\.pth: it has no 'sparse.*model\.sparse"):
         train_active(tiny_config("second", tiny_root, starting_at(tmp_path / "a.pth")), tmp_path / "run")
     assert not every_file(tmp_path / "run")
+
+
+def test_openpcdets_checkpoint_can_start_the_recipe_but_not_stand_in_for_it(shared_data):
+    checkpoint = shared_data / "openpcdet/second_iou/checkpoint.pth"
+    plain, ours = (
+        load_config(checkpoint.with_name("config.yaml"), ["device=cpu", starting_at(checkpoint), *recipe])
+        for recipe in ([], ["base=recipes/efficient"])
+    )
+    torch.testing.assert_close(starting_detector(ours).bev.state_dict(), starting_detector(plain).bev.state_dict())
+    with pytest.raises(UserError, match=r"Set model\.level_ground=false"):
+        load_detector(ours, checkpoint, Runtime.from_config(ours))

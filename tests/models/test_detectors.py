@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from pcdet.config.model import NmsConfig
 from pcdet.datasets import open_dataset
-from pcdet.models.anchor_head import AnchorOutputs
+from pcdet.models.anchor_head import AnchorOutputs, Proposals
 from pcdet.models.detectors import DETECTORS, build_detector
+from pcdet.models.levelling import Levelling, lift_targets, lower_proposals
 from pcdet.models.roi_head import roi_losses
 from pcdet.ops import residuals
 from pcdet.ops.boxes import bev_iou
@@ -123,6 +124,19 @@ def test_a_detector_that_levels_the_ground_gives_a_raised_scan_the_same_boxes_ra
         losses_of(detector, [one], [boxes]) for one, boxes in [(scan, labels), (raised_scan, raised_labels)]
     )
     assert after.means()["anchor_box"].item() == pytest.approx(before.means()["anchor_box"].item(), rel=0.01)
+
+
+def test_levelling_takes_a_slope_out_of_points_and_boxes_and_puts_it_back_into_proposals():
+    road = np.random.default_rng(0).uniform((0, -20, 0), (40, 20, 0), (4000, 3)).astype(np.float32)
+    road[:, 2] = 0.03 * road[:, 0] - 0.02 * road[:, 1] - 2
+    boxes = torch.tensor([[[30, -10, 0.03 * 30 + 0.02 * 10 - 2 + 0.75, 4, 2, 1.5, 0]]])
+    frames, lifts = Levelling()(Frames.pack("a", [road]))
+    lifted = lift_targets(Targets(boxes, torch.zeros(1, 1)), lifts).boxes
+    assert frames.points[:, 2].abs().max() < 0.06 and lifted[0, 0, 2].item() == pytest.approx(0.75, abs=0.06)
+    proposals = Proposals(
+        lifted, torch.zeros(1, 1, 1), torch.zeros(1, 1), torch.ones(1, 1, dtype=torch.bool), 0 * boxes
+    )
+    torch.testing.assert_close(lower_proposals(proposals, lifts).boxes, boxes)
 
 
 @given(st.integers(0, 2**32))

@@ -110,4 +110,15 @@ def test_each_variant_is_held_against_the_random_with_its_settings(write, groups
     write("long_random", 0, [(0, 10), (100, 20), (200, 30)], active__strategy={"name": "random"}, train__epochs=9)
     write("crb", 0, RANDOM, train__epochs=9)
     note, table = savings_blocks(groups()[0])
-    assert (note.items, table.rows[0][3]) == (["crb: long_random"], "−800")
+    assert (note.items, table.rows[1][3]) == (["long_random: random", "crb: long_random"], "−800")
+
+
+def test_the_recipe_is_held_against_the_papers_training_and_its_strategies_against_its_own_random(write, groups):
+    recipe = {"model__level_ground": True, "model__vote_iou": 0.5}
+    write("random", 0, RANDOM)
+    write("random_efficient", 0, [(0, 30), (1000, 50)], active__strategy={"name": "random"}, **recipe)
+    write("efficient", 0, [(0, 30), (1000, 54)], active__strategy={"name": "thrift"}, **recipe)
+    (group,) = groups()
+    rows = by_name(main_table(group, Budget("boxes", 1000), None))
+    gains = {name: row["Gain over Random"] for name, row in rows.items()}
+    assert gains == {"random": "–", "random_efficient": "+20.00", "efficient": "+4.00"}

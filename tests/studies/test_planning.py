@@ -174,3 +174,12 @@ def test_null_leaves_out_an_inherited_variant():
     )
     assert "efficient" in {run.variant for run in twin}
     assert all(run.variant.startswith("thrift") for run in parts)
+
+
+def test_a_variants_base_lies_beside_the_file_that_names_it_and_its_steps_outrank_its_epochs(write_study, tmp_path):
+    (tmp_path / "slow.yaml").write_text("train: {learning_rate: 0.0001}")
+    write_study("study: {variants: {v: {base: slow.yaml, train: {steps: 9, epochs: 3}}}}")
+    (heir := tmp_path / "elsewhere/heir.yaml").parent.mkdir()
+    heir.write_text("base: [../study.yaml]")
+    (run,) = pcdet.study(heir, tmp_path / "out", dry_run=True).runs
+    assert (run.config.train.learning_rate, run.config.train.steps) == (0.0001, 9)

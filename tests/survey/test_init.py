@@ -77,6 +77,15 @@ def test_it_writes_the_recipe_and_says_what_the_campaign_will_cost(root, capsys)
     assert re.search(r"Its 6 round\(s\) will take about [\d.]+ (min|h) of computing on this machine", printed)
 
 
+def test_a_room_is_too_small_to_estimate_its_ground_and_many_classes_share_the_pasting(root):
+    for path in root.iterdir():
+        (field() * np.float32([0.15, 0.15, 1, 1])).tofile(path)
+    assert init(root, "--classes", *(f"thing {number}" for number in range(20))) == 0
+    config = written(root)
+    assert (config.model.level_ground, config.augment.paste.anywhere) == (False, False)
+    assert config.augment.paste.count_of("thing 7") == 3
+
+
 def test_an_earlier_config_is_replaced_only_by_force(root):
     assert [init(root), init(root), init(root, "--val-share", "0.5")] == [0, 0, 2]
     assert len(open_dataset(written(root).data).ids("val")) == 2

@@ -101,12 +101,16 @@ def gain(variant: Variant, reference: Variant, budget: Budget) -> Estimate:
 
 
 def baseline(variant: Variant, group: Group) -> Variant | None:
-    """The Random that is most like it in its other settings."""
+    """The Random that is most like it in its other settings. A Random that trains differently gets the plain one."""
+
+    def differing(other: Variant) -> list[str]:
+        return [key for key, value in variant.first.settings.items() if other.first.settings.get(key) != value]
+
     randoms = [one for one in group.variants if one.first.is_random]
     if variant in randoms:
-        return None
-    settings = variant.first.settings.items()
-    return min(randoms, key=lambda one: sum(one.first.settings.get(k) != v for k, v in settings), default=None)
+        plain = (one for one in randoms if one.name == "random" and one is not variant)
+        randoms = [one for one in plain if not any(key.startswith("active.") for key in differing(one))]
+    return min(randoms, key=lambda one: len(differing(one)), default=None)
 
 
 def _pairs(variant: Variant, reference: Variant) -> list[tuple[Run, Run]]:
