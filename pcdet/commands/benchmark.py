@@ -14,6 +14,7 @@ import torch
 from pcdet.benchmarks import operators, strategies, waymo
 from pcdet.benchmarks.detectors import OPENPCDET_YARDS, detector_rows
 from pcdet.benchmarks.growth import growth_rows
+from pcdet.benchmarks.recipe import recipe_rows
 from pcdet.benchmarks.rows import HEADER, Row
 from pcdet.benchmarks.start_up import start_up_rows
 from pcdet.benchmarks.timing import yard
@@ -66,6 +67,7 @@ _PARTS: dict[str, Callable[[_Bench], Iterable[Row]]] = {
     "loading": lambda bench: bench.each(operators.loading_rows),
     "detectors": lambda bench: bench.each(detector_rows, OPENPCDET_YARDS, ["KITTI"]),
     "sizes": lambda bench: bench.each(detector_rows, OPENPCDET_YARDS, ["small", "10×"]),
+    "recipe": lambda bench: recipe_rows(bench.config_with_data),
     "start-up": lambda bench: start_up_rows(bench.data),
     "scans": lambda bench: bench.each(strategies.scan_rows, ["second_iou"], ["KITTI"]),
     "arithmetic": lambda bench: strategies.arithmetic_times(),

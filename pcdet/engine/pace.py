@@ -1,7 +1,7 @@
 """How fast this machine trains and detects, from a few trial steps that need no labels."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step
 from pcdet.engine.training import fit_ground, make_batch
 from pcdet.models.detectors import build_detector
+from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.boxes import Labels
 
 _TRIALS, _ENOUGH_SECONDS = 3, 3
@@ -31,34 +32,45 @@ class Pace(NamedTuple):
     """Seconds to detect in one frame."""
 
 
+class TrialTraining:
+    """A throwaway detector that takes real steps, for timing them. Its weights never move."""
+
+    def __init__(self, config: Config, scans: Scans, labelled: Mapping[str, Labels], runtime: Runtime) -> None:
+        self.detector = build_detector(config).place(runtime.device, runtime.dtype)
+        self._ids, self._batch_size = list(labelled), min(config.train.batch_size, len(labelled))
+        self._samples = TrainingSamples(scans, labelled, config, 0)
+        fit_ground(self.detector, scans, self._ids, config)
+        self._optimiser = Optimiser(self.detector, config.train, runtime.dtype)
+        self._generator = torch.Generator(runtime.device)
+
+    def batch_ids(self, number: int) -> tuple[str, ...]:
+        first = number * self._batch_size
+        return tuple(self._ids[(first + offset) % len(self._ids)] for offset in range(self._batch_size))
+
+    def load(self, number: int) -> tuple[Frames, Targets]:
+        return make_batch(self._samples, 1, Step(number, 0, self.batch_ids(number), visit=number))
+
+    def step(self, frames: Frames, targets: Targets) -> None:
+        device = self.detector.device
+        losses = self.detector.losses(frames.to(device), targets.to(device), self._generator)
+        self._optimiser.descend(losses, rate=0, beta1=0.9)["loss/total"].item()
+
+
 def measure_pace(config: Config, scans: Scans, ids: Sequence[str], runtime: Runtime) -> Pace:
-    """Train a throwaway detector on a few of the frames, with boxes that are made up."""
-    ids = ids[:: max(1, len(ids) // (_TRIALS * config.train.batch_size))][: _TRIALS * config.train.batch_size]
-    samples = TrainingSamples(scans, {one: _stand_in_labels(scans.points(one), config) for one in ids}, config, 0)
-    detector = build_detector(config).place(runtime.device, runtime.dtype)
-    fit_ground(detector, scans, ids, config)
-    optimiser, generator = Optimiser(detector, config.train, runtime.dtype), torch.Generator(runtime.device)
-    batch_size = min(config.train.batch_size, len(ids))
-
-    def batch(trial: int) -> tuple[str, ...]:
-        return tuple(ids[(trial * batch_size + offset) % len(ids)] for offset in range(batch_size))
-
-    def load(trial: int) -> tuple:
-        return make_batch(samples, 1, Step(trial, 0, batch(trial)))
-
-    # Workers load while the device computes.
-    loaded = [load(trial) for trial in range(_TRIALS)] if runtime.workers else None
-
-    def train(trial: int) -> None:
-        frames, targets = loaded[trial] if loaded else load(trial)
-        losses = detector.losses(frames.to(runtime.device), targets.to(runtime.device), generator)
-        optimiser.descend(losses, rate=0, beta1=0.9)["loss/total"].item()
+    """Train and detect on a few of the frames, with boxes that are made up."""
+    count = _TRIALS * config.train.batch_size
+    ids = ids[:: max(1, len(ids) // count)][:count]
+    trial = TrialTraining(config, scans, {one: _stand_in_labels(scans.points(one), config) for one in ids}, runtime)
+    # Where workers load while the device computes, loading is no part of a step's time.
+    loaded = [trial.load(number) for number in range(_TRIALS)] if runtime.workers else None
 
     @torch.no_grad()
-    def detect(trial: int) -> None:
-        detector.eval()(read_frames(scans, config.data.range, batch(trial)).to(runtime.device)).per_frame()
+    def detect(number: int) -> None:
+        frames = read_frames(scans, config.data.range, trial.batch_ids(number))
+        trial.detector.eval()(frames.to(runtime.device)).per_frame()
 
-    return Pace(_median_seconds(train), _median_seconds(detect) / batch_size)
+    step = _median_seconds(lambda number: trial.step(*(loaded[number] if loaded else trial.load(number))))
+    return Pace(step, _median_seconds(detect) / len(trial.batch_ids(0)))
 
 
 def _median_seconds(work: Callable[[int], None]) -> float:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pcdet.benchmarks import growth
+from pcdet.benchmarks import growth, recipe
 from pcdet.benchmarks.rows import Row
 from pcdet.cli.main import main
 from pcdet.cli.parser import build_parser
@@ -24,6 +24,14 @@ def test_rows_are_printed_and_saved_with_their_baselines(tiny_root, tmp_path, ca
     assert len(rows) == 3 * 9 + 3 * 2 + 3 * 2
     assert all(row["name"] in printed for row in rows)
     assert [row["baseline"] for row in rows[-6:]] == [24, 82, 25, 81, 56, 145]
+
+
+def test_the_recipe_is_timed_beside_the_papers_training(tiny_root, monkeypatch):
+    monkeypatch.setattr(benchmark, "yard", lambda: 1)
+    monkeypatch.setattr(recipe, "_STEPS", 1)
+    monkeypatch.setattr(recipe, "seconds", lambda step: step() or 2 + bool(step.args[0].detector.levelling))
+    rows = benchmark.benchmark(tiny_root, "cpu", parts=["recipe"], overrides=NARROW)
+    assert [(row.value, row.baseline) for row in rows] == [(3000, 2000)] * 4
 
 
 def test_a_part_that_reads_no_kitti_frames_simulates_none(monkeypatch):
