@@ -33,7 +33,8 @@ class Forecast:
 
     def __str__(self) -> str:
         validation = f", and for {self.validation_frames:,} validation frames" if self.validation_frames else ""
-        text = f"The campaign asks for up to {self.training_frames:,} of the {self.pool:,} training frames{validation}."
+        asked = f"up to {self.training_frames:,}" if self.training_frames else "none"
+        text = f"The campaign asks for {asked} of the {self.pool:,} training frames{validation}."
         if self.finished_rounds >= self.rounds:
             return text
         if self.seconds is None:
