@@ -6,7 +6,7 @@ data:
   train_frames: 1020
   val_frames: 500
 train:
-  steps: 1200  # The same in every round, so that a curve shows what the labels add.
+  steps: 2400  # The same in every round, so that a curve shows what the labels add.
 active:
   initial: 20
   per_round: 15
