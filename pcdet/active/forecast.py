@@ -1,6 +1,5 @@
 """What a campaign will ask of people and of this machine, before it begins."""
 
-import itertools
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import torch
 
 from pcdet.active.holdings import Holdings
 from pcdet.active.requests import Request
-from pcdet.active.rounds import Round
+from pcdet.active.rounds import Round, finished_rounds
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset, Split
 from pcdet.engine.pace import measure_pace
@@ -52,8 +51,8 @@ def forecast(config: Config, dataset: Dataset, held: Holdings | None, runtime: R
         first = len(Request.read(request).training)
     else:
         first = len(own) + (0 if any(map(len, own.values())) else config.active.initial)
-    sizes = _labelled_per_round(config, first, len(pool))
-    finished = next(index for index in itertools.count() if not Round(run, index).outcome.exists())
+    sizes = config.active.frames_by_round(first, len(pool))
+    finished = finished_rounds(run)
 
     seconds = None
     if runtime and pool and (left := range(finished, len(sizes))):
@@ -66,14 +65,6 @@ def forecast(config: Config, dataset: Dataset, held: Holdings | None, runtime: R
             seconds = (steps * pace.step + frames * pace.frame) / Place.here().size
     asked = max(sizes[-1] - len(own), 0), len(validation) - len(scored)
     return Forecast(len(sizes), *asked, len(pool), finished, seconds)
-
-
-def _labelled_per_round(config: Config, first: int, pool: int) -> list[int]:
-    """The frames that each round trains on, if no box budget stops the run early."""
-    sizes = [min(first, pool)]
-    while len(sizes) <= config.active.rounds and sizes[-1] < pool:
-        sizes.append(min(sizes[-1] + config.active.per_round, pool))
-    return sizes
 
 
 def _roughly(seconds: float) -> str:

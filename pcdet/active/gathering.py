@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from pcdet.active.fingerprints import VALIDATION, Fingerprint
-from pcdet.active.rounds import Round
+from pcdet.active.rounds import Round, finished_rounds
 from pcdet.active.run_folder import read_config, read_manifest
 from pcdet.active.summarising import summarise, summarise_supervised
 from pcdet.config.schema import StrategyConfig
@@ -72,7 +71,7 @@ def read_run(folder: Path) -> Run:
     train_frames, val_frames = (int(size[0]) if (size := re.match(r"\d+", split)) else 0 for split in splits)
     simulation = _simulation(config.data.root)
     simulated = config.data.name == "simulated" if simulation is None else bool(simulation)
-    rounds = list(takewhile(lambda one: one.outcome.exists(), (Round(folder, index) for index in count())))
+    rounds = [Round(folder, index) for index in range(finished_rounds(folder))]
     upcoming = Round(folder, len(rounds))
     waiting = upcoming.request.exists() and not upcoming.purchase.exists()
     if supervised and (folder / METRICS).exists():

@@ -1,6 +1,7 @@
 """What each round keeps on disk. Every stage ends with one atomic write, which marks it as done."""
 
 import hashlib
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -67,6 +68,11 @@ class Seconds(Record):
     select: float = 0
     train: float = 0
     evaluate: float = 0
+
+
+def finished_rounds(run: Path) -> int:
+    """How many rounds have been trained and scored."""
+    return next(index for index in itertools.count() if not Round(run, index).outcome.exists())
 
 
 def has_trained(folder: Path) -> bool:

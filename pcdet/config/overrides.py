@@ -69,6 +69,6 @@ def _assign(tree: Any, override: Override, depth: int = 0) -> Any:
     section = tree if isinstance(tree, Mapping) else {}
     name = speller(section)(name)
     assigned = {name: _assign(section.get(name), override, depth + 1)}
-    # These two settings can displace others in their sections.
+    # A strategy's name and a number of epochs can displace other settings in their sections.
     displaces = folded_key(key[: depth + 1]) == (*STRATEGY, "name") or folded_key(key[:depth]) == TRAIN
     return merge(section, assigned, key[:depth]) if displaces else {**section, **assigned}

@@ -168,7 +168,7 @@ class TrainConfig(Section):
     max_gradient_norm: PositiveFloat = 10
     """Longer gradients are scaled down to this."""
     pretrained: Path | None = None
-    """A checkpoint, ours or OpenPCDet's, that every training starts from. Its classes may be others."""
+    """A checkpoint, ours or OpenPCDet's, to start from: in round 0 only, with `warm_start`. Classes may differ."""
     warm_start: bool = False
     """In the loop, each round after the first starts from the weights of the one before."""
 
@@ -211,6 +211,13 @@ class ActiveConfig(Section):
     """For the pool's embeddings or gradients in a selection. Past it, they are reduced by random projection."""
     strategy: StrategyConfig = StrategyConfig()
     """The keys beside `name` are the strategy's own options."""
+
+    def frames_by_round(self, first: int, pool: int) -> list[int]:
+        """How many frames each round trains on, if no box budget stops the run early."""
+        sizes = [min(first, pool)]
+        while len(sizes) <= self.rounds and sizes[-1] < pool:
+            sizes.append(min(sizes[-1] + self.per_round, pool))
+        return sizes
 
 
 class Config(Section):

@@ -54,13 +54,12 @@ def seconds_left(
 
 def _rounds(run: Run, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Work]:
     active = run.config.active
-    frames, pool = min(active.initial if run.has_rounds else sizes.train, sizes.train), 0
-    for index in range(active.rounds + 1):
+    first, pool = active.initial if run.has_rounds else sizes.train, 0
+    for index, frames in enumerate(active.frames_by_round(first, sizes.train)):
         yield _Work(pool, run.steps(index, frames), sizes.val)
         pool = sizes.train - frames
-        if not pool or index * active.per_round * boxes_per_frame >= (active.box_budget or math.inf):
+        if index * active.per_round * boxes_per_frame >= (active.box_budget or math.inf):
             return
-        frames += min(active.per_round, pool)
 
 
 class _Rates:

@@ -1,13 +1,12 @@
 """One run of a study, and what its folder shows of it."""
 
-import itertools
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pcdet.active.rounds import Round
+from pcdet.active.rounds import Round, finished_rounds
 from pcdet.active.run_folder import Command
 from pcdet.config.schema import Config
 from pcdet.records import Record
@@ -72,7 +71,7 @@ class Run:
         """How many detectors it has trained and scored."""
         if not self.has_rounds:
             return int((self.folder / METRICS).exists())
-        return next(index for index in itertools.count() if not Round(self.folder, index).outcome.exists())
+        return finished_rounds(self.folder)
 
     def has_checkpoint(self, round_index: int) -> bool:
         folder = Round(self.folder, round_index).folder if self.has_rounds else self.folder
