@@ -35,7 +35,7 @@ $(VENV)/.installed-dev: pyproject.toml setup.py requirements.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/.installed
 
-$(VENV)/datumaro/.installed: tests/interop/annotations/requirements.txt | $(BIN)/pip
+$(VENV)/datumaro/.installed: tests/annotation/requirements.txt | $(BIN)/pip
 	$(BIN)/python -m venv $(@D)
 	$(@D)/bin/python -m pip install --no-compile --requirement $<
 	touch $@

@@ -1,6 +1,6 @@
 """The error that a user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -19,3 +19,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid name, or else all of them."""
     choices = list(dict.fromkeys(valid))
     return did_you_mean(name, choices) or f"Choose from: {', '.join(choices)}."
+
+
+def sample_of(ids: Sequence[str]) -> str:
+    """The first few ids, for a message."""
+    return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")

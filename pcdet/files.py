@@ -1,5 +1,6 @@
 """Reading users' text files, and writing ours so that a crash never leaves half of one."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -83,3 +84,12 @@ def _writing(scratch: Path, target: Path) -> Iterator[None]:
         if error.filename and not Path(str(error.filename)).is_relative_to(scratch):
             raise
         raise OSError(error.errno, error.strerror or str(error), str(target)) from None
+
+
+def digest(*parts: bytes) -> str:
+    return hashlib.blake2b(b"".join(parts), digest_size=8).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, partial(hashlib.blake2b, digest_size=8)).hexdigest()

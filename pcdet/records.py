@@ -32,6 +32,7 @@ class Version(Record):
     format_version: int
 
 
-def require_format(path: Path, known: int) -> None:
-    if (version := Version.read(path).format_version) != known:
-        raise UserError(f"{path} is of format {version}, but this pcdet reads {known}. Upgrade pcdet.")
+def format_of(path: Path, newest: int) -> int:
+    if not 1 <= (version := Version.read(path).format_version) <= newest:
+        raise UserError(f"{path} is of format {version}, but this pcdet reads up to {newest}. Upgrade pcdet.")
+    return version

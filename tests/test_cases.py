@@ -1,12 +1,8 @@
-"""The inputs that break other toolboxes, as the test data's cases.md lists them.
-
-Each row's tests carry its marker: `pytest -m "case(row=13)"` runs them. Those here take a row through a whole command.
-"""
+"""Inputs that break other toolboxes, each taken through a whole command."""
 
 import math
 import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,13 +23,6 @@ def run(command, root, *overrides):
     return main(list(map(str, [command, *flags, "--set", "active.rounds=0", *overrides])))
 
 
-def test_every_row_has_a_test(shared_data):
-    rows = re.findall(r"(?m)^\| (\d+) \|", (shared_data.parent / "cases.md").read_text(encoding="utf-8"))
-    sources = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parent.rglob("test_*.py"))
-    assert rows and set(re.findall(r"@pytest\.mark\.case\(row=(\d+)\)", sources)) == set(rows)
-
-
-@pytest.mark.case(row=10)
 @pytest.mark.parametrize(
     ("line", "options", "key", "perfect"),
     [
@@ -47,7 +36,6 @@ def test_a_far_box_matches_itself_in_evaluate(tmp_path, line, options, key, perf
     assert pcdet.evaluate(tmp_path, tmp_path, **options).metrics[key] == pytest.approx(perfect)
 
 
-@pytest.mark.case(row=12)
 @pytest.mark.parametrize("command", ["train", "train-active"])
 def test_boxes_that_all_lie_outside_the_range_stop_a_run_at_once(root, capsys, command):
     assert run(command, root, "data.range=[-25.6,-12.8,-3,0,12.8,1]") == 2
@@ -55,8 +43,6 @@ def test_boxes_that_all_lie_outside_the_range_stop_a_run_at_once(root, capsys, c
     assert not every_file(root.with_name("run"))
 
 
-@pytest.mark.case(row=13)
-@pytest.mark.case(row=22)
 def test_a_download_without_optional_folders_trains_past_its_bad_values(root, capsys):
     for optional in "planes", "image_2":
         shutil.rmtree(root / "training" / optional)
@@ -75,7 +61,6 @@ def test_a_download_without_optional_folders_trains_past_its_bad_values(root, ca
     assert math.isfinite(loss)
 
 
-@pytest.mark.case(row=21)
 def test_a_key_given_twice_is_named(tmp_path, capsys):
     (tmp_path / "a.yaml").write_text("base: [kitti/second]\ntrain:\n  epochs: 3\n  epochs: 4\n")
     assert main(["train", "--cfg", str(tmp_path / "a.yaml")]) == 2

@@ -21,9 +21,9 @@ import torch
 
 import pcdet
 from pcdet.cli.main import main
-from pcdet.datasets.waymo_format import records
+from pcdet.datasets.waymo_format import tfrecord
 from pcdet.datasets.waymo_format.messages import new_message
-from pcdet.datasets.waymo_format.objects import LABEL, table
+from pcdet.datasets.waymo_format.segment import LABEL, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
 from tests.fixtures.configs import tiny_config_file
 from tests.fixtures.people import start_waiting_run
@@ -167,7 +167,7 @@ CONFIGS = {
     "The limit is 512": BASE + "model: {voxels: {size: [0.05, 0.05, 0.0001]}}",
     "less than or equal to 16384": BASE + "model: {sparse: {out_width: 1000000000}}",
     "layers is 1000000000": BASE + "model: {bev: [{width: 8, stride: 1, up_stride: 1, layers: 1000000000}]}",
-    "grid is 33": BASE + "model: {roi: {grid: 33}}",
+    "grid is 33": BASE + "model: {name: second_iou, roi: {grid: 33}}",
     "workers is 257": BASE + "workers: 257",
 }
 
@@ -238,7 +238,7 @@ def one_long_row(path):
 
 
 def tfrecord_of(payload):
-    records.write_record(file := io.BytesIO(), payload)
+    tfrecord.write_record(file := io.BytesIO(), payload)
     return file.getvalue()
 
 

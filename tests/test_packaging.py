@@ -1,5 +1,6 @@
 """What a user gets who installs a wheel, and has no clone."""
 
+import graphlib
 import shlex
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import grimp
 import pytest
 
 import pcdet
@@ -63,3 +65,9 @@ def test_an_install_command_needs_no_clone_and_targets_this_environment(monkeypa
     command = extras.how_to_install(extra).splitlines()[-1].strip()
     words, packages = shlex.split(command), extras.EXTRAS[extra]
     assert command.startswith(start) and "/my env/py" in words and words[-len(packages) :] == packages
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("pcdet", cache_dir=None, exclude_type_checking_imports=True)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)

@@ -19,7 +19,7 @@ import pcdet
 from pcdet.cli.main import main
 from pcdet.config.loading import dump_config
 from pcdet.errors import UserError
-from tests.fixtures.configs import tiny_config_file
+from tests.fixtures.configs import tiny_config_file, write_narrow
 from tests.fixtures.people import add_clouds, export, start_waiting_run, truth
 from tests.fixtures.runs import read_csv
 
@@ -87,9 +87,7 @@ def own_cloud_commands(folder):
     boxes = {one: [box._replace(name=CLASS) for box in truth(one)] for one in ids}
     export(clouds, {one: boxes[one] for one in ids[:4]})
     returned = shutil.make_archive(folder / "renvoyé 1", "zip", export(folder / "returned", boxes, "cvat", [CLASS]))
-    narrow = tiny_config_file("second").with_name("tiny.yaml").read_text()
-    layers = narrow[narrow.index("  sparse:") : narrow.index("train: {")]
-    (folder / "narrow.yaml").write_text(f"base: [init/config.yaml]\nmodel:\n{layers}")
+    write_narrow(folder / "narrow.yaml", "init/config.yaml")
     quick = ["train.epochs=1", "precision=fp32", "active.rounds=1", "active.tool=cvat", "active.strategy.name=random"]
     return [
         ["init", clouds, "--bin-columns", 4, "--device", "cpu", "--output", folder / "init"],
@@ -184,6 +182,7 @@ def test_code_that_comes_with_a_run_is_not_imported(run, canary, capsys, relativ
     (plugin := run / "round_0/extra.py").write_text(f"open({str(canary)!r}, 'w')")
     name_plugin(run, plugin.relative_to(run) if relative else plugin)
     assert cli("train-active", "--cfg", run / "config.yaml", "--output", run) == 2
+    assert cli("train-active", "--cfg", run / "config.yaml", "--output", run, "--set", f"plugins=[{plugin}]") == 2
     assert "pcdet puts no code in a run" in capsys.readouterr().err
     assert cli("check", "--cfg", run / "config.yaml", "--set", "plugins=[]") == 0
 
@@ -229,6 +228,7 @@ def test_a_frame_id_cannot_lead_out_of_the_run(run, tmp_path, capsys):
     before = set(tmp_path.rglob("*"))
     assert cli("import", run, returned) == 0
     assert {path.relative_to(run).parts[0] for path in set(tmp_path.rglob("*")) - before} == {"imports"}
+    (run / ".labels.json").unlink()  # In someone else's run, it would agree with the index.
     index = run / "imports/0001/import.json"
     index.write_text(index.read_text().replace('"00"', '"../../../../private"'))
     assert cli("import", run, "--skip", "01") == 2

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import torch
 
-from pcdet.active.holdings import Holdings
-from pcdet.active.requests import Request
-from pcdet.active.rounds import Round, finished_rounds
 from pcdet.config.schema import Config
-from pcdet.datasets.base import Dataset, Split
+from pcdet.datasets.base import Dataset
 from pcdet.engine.pace import measure_pace
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.launch import Place
+from pcdet.runs.rounds import Request, Round, finished_rounds
 
 
 @dataclass(frozen=True)
@@ -42,15 +40,15 @@ class Forecast:
         return f"{text} Its {left} round(s) will take about {_roughly(self.seconds)} of computing on this machine."
 
 
-def forecast(config: Config, dataset: Dataset, held: Holdings | None, runtime: Runtime | None, run: Path) -> Forecast:
-    """`held` has the labels that people have made, where people label. `run` need not have begun."""
-    splits: tuple[Split, Split] = "train", "val"
-    pool, validation = map(held.usable_ids if held else dataset.ids, splits)
-    own, scored = (held.of_split("train"), held.listed_ids("val")) if held else ({}, validation)
+def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, run: Path) -> Forecast:
+    """The run need not have begun."""
+    pool, validation = dataset.ids("train"), dataset.ids("val")
+    own = list(filter(dataset.has_labels, pool)) if config.data.asks_people else []
+    scored = list(filter(dataset.has_labels, validation)) if config.data.asks_people else validation
     if (request := Round(run, 0).request).exists():
         first = len(Request.read(request).training)
     else:
-        first = len(own) + (0 if any(map(len, own.values())) else config.active.initial)
+        first = len(own) + (0 if any(len(dataset.labels(one)) for one in own) else config.active.initial)
     sizes = config.active.frames_by_round(first, len(pool))
     finished = finished_rounds(run)
 

@@ -3,74 +3,89 @@
 import logging
 import math
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pcdet.active.first_batch import spread_out
-from pcdet.active.holdings import Holdings
-from pcdet.active.ledger import Ledger
-from pcdet.active.oracle import Labelled, Oracle
-from pcdet.active.requests import Request, read_requests
-from pcdet.active.rounds import Round, digest_of, has_trained
-from pcdet.active.training_set import TrainingSet
+import numpy as np
+
+from pcdet.active.oracle import Labelled, choose_originals, held_labels, validation_labels
+from pcdet.annotation.exchange import write_package
+from pcdet.annotation.tool import rounded
 from pcdet.config.schema import Config
-from pcdet.datasets.base import Dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes, is_box
-from pcdet.datasets.ids import sample_of
+from pcdet.datasets.base import Scans
+from pcdet.datasets.custom import Custom
+from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, is_box, unpacked
 from pcdet.datasets.samples import require_learnable
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
-from pcdet.errors import UserError
-from pcdet.interop.annotations import TOOLS
-from pcdet.interop.annotations.boxes import Box, rounded, unpacked
-from pcdet.interop.annotations.exchange import write_package
-from pcdet.models.detectors.base import Detector
-from pcdet.reports.waiting import Package, Waiting
-from pcdet.strategies.record import Selection
+from pcdet.errors import UserError, sample_of
+from pcdet.models.base import Detector
+from pcdet.progress import track
+from pcdet.registry import TOOLS
+from pcdet.runs.rounds import Prelabel, Purchase, Request, Round, TrainingSet, digest_of, has_trained, read_requests
+from pcdet.runs.selection import Selection
+from pcdet.runs.waiting import Package, Waiting
+from pcdet.seeding import derive_seed
+from pcdet.selection.prototypes import choose_prototypes
 
 logger = logging.getLogger(__name__)
+_CANDIDATES_PER_PICK = 5
+_CELLS = 24
 
 
-class People(Oracle):
+class HumanOracle:
     """An order is a package for their tool. A delivery is every label there is, once some of the order has come back.
 
     So late returns and corrections join the next training, while a round that has begun keeps its own copy.
     """
 
-    def __init__(self, dataset: Dataset, config: Config, runtime: Runtime, run: Path) -> None:
-        super().__init__(dataset)
-        self._config, self._runtime, self._run = config, runtime, run
+    def __init__(self, dataset: Custom, config: Config, runtime: Runtime, run: Path) -> None:
+        self._dataset, self._store, self._config, self._runtime, self._run = (
+            dataset,
+            dataset.store,
+            config,
+            runtime,
+            run,
+        )
         self._tool = TOOLS[config.active.tool]()
-        ledger = Ledger.read(run)
-        self._skipped = ledger.skipped
-        self._usable = {*dataset.ids("train"), *dataset.ids("val")} - ledger.skipped
-        self._require_clouds([*ledger.current(), *self._asked()])
-        self.validation = self.holdings = Holdings(dataset, ledger)
-        self.validation_digest = digest_of(self.holdings.of_split("val"))
+        imports = self._store.imports
+        self._usable = {*dataset.ids("train"), *dataset.ids("val")}
+        if gone := sorted({*imports.files, *imports.asked} - self._usable - imports.skipped):
+            raise UserError(
+                f"{len(gone)} frame(s) of {run} have no cloud in {config.data.root} any more ({sample_of(gone)}). "
+                f"Restore the clouds, or give the frames up with `pcdet import {shlex.quote(str(run))} --skip ID...`."
+            )
+        self._store.remember([*dataset.ids("val"), *self._store.pending()])
+        self._held = held_labels(dataset)
+        self._store.remember(list(self._held))
+        self.validation_digest = digest_of(validation_labels(dataset))
 
     def pool(self, labelled: Labelled) -> list[str]:
-        return sorted(set(self._unlabelled(self._dataset.ids("train"))).difference(self._asked(), labelled))
+        return sorted(set(self._unlabelled(self._dataset.ids("train"))).difference(self._store.imports.asked, labelled))
 
-    def order_first(self, this: Round, config: Config) -> None:
+    def order_first(self, this: Round) -> None:
         """The frames that have labels, or if they hold no box, a spread-out batch; and the validation frames."""
-        own, unlabelled = self.holdings.of_split("train"), self._unlabelled(self._dataset.ids("train"))
-        if any(map(len, own.values())) or not unlabelled:
-            require_learnable(own, config.data, more_frames=False)
-            ids = list(own)
+        dataset, config = self._dataset, self._config
+        unlabelled = self._unlabelled(dataset.ids("train"))
+        if any(map(len, self._held.values())) or not unlabelled:
+            require_learnable(self._held, config.data, more_frames=False)
+            chosen = Selection.of(self._held)
         else:
-            ids = spread_out(unlabelled, self._dataset.scans, config)
-        self._ask(this, Selection.of(ids), {})
+            chosen = choose_originals(
+                dataset, unlabelled, lambda ids: Selection.of(spread_out(ids, dataset.scans, config))
+            )
+        self._ask(this, chosen, {})
 
     def order(self, this: Round, chosen: Selection, labelled: Labelled, detector: Detector, box_limit: float) -> None:
         """Nobody knows beforehand how many boxes the frames hold, so the labelled frames' mean stands in."""
-        boxes = sum(self._purchase((), labelled).boxes)
+        boxes = sum(labels.class_counts(len(self._config.data.classes)).sum() for labels in labelled.values())
         if box_limit * len(labelled) < boxes * len(chosen.ids):
             chosen = chosen.first(math.ceil(box_limit * len(labelled) / boxes))
             logger.info("Asking for only %d frame(s), which should use up the box budget.", len(chosen.ids))
         self._ask(this, chosen, self._prelabels(chosen.ids, detector))
 
     def order_leftovers(self, this: Round, labelled: Labelled) -> bool:
-        if changed := digest_of(self.holdings.of_split("train")) != digest_of(labelled):
+        if changed := digest_of(self._held) != digest_of(labelled):
             logger.info("Labels have changed since the last round, so one more trains on them.")
             self._ask(this, Selection.of([]), {})
         return changed
@@ -81,13 +96,14 @@ class People(Oracle):
         if has_trained(this.folder):
             kept = TrainingSet.read(this.training_set).labels()
             return {frame_id: labels for frame_id, labels in kept.items() if frame_id in self._usable}
-        held = self.holdings.of_split("train")
-        has_begun = any(map(self.holdings.has_labels, request.training)) and any(map(len, held.values()))
+        held = self._held
+        has_begun = any(map(self._dataset.has_labels, request.training)) and any(map(len, held.values()))
         if not has_begun and self._unlabelled(request.training):
             return None
         require_learnable(held, self._config.data, more_frames=False)
         TrainingSet.of(held).write(this.training_set)
-        self._purchase((frame_id for frame_id in held if frame_id not in labelled), held).write(this.purchase)
+        added = (frame_id for frame_id in held if frame_id not in labelled)
+        Purchase.of(added, held, len(self._config.data.classes)).write(this.purchase)
         return held
 
     def waiting(self) -> Waiting | None:
@@ -99,26 +115,28 @@ class People(Oracle):
             )
             if training or validation:
                 packages.append(Package(self._package(Round(self._run, index)), training, validation))
-        return Waiting(self._run, self._tool.title, self._tool.how_to, tuple(packages)) if packages else None
+        tool = self._tool
+        return Waiting(self._run, tool.title, tool.how_to, tuple(packages), self._config.plugins) if packages else None
 
-    def _ask(self, this: Round, selection: Selection, prelabels: dict[str, tuple[Box, ...]]) -> None:
+    def _ask(self, this: Round, selection: Selection, prelabels: dict[str, tuple[Prelabel, ...]]) -> None:
         # Validation frames get no pre-labels, which would bias the scores towards the detector that drew them.
         validation = self._unlabelled(self._dataset.ids("val")) if this.index == 0 else []
+        self._store.remember(selection.ids)
         selection.write(this.folder)
         Request(training=tuple(selection.ids), validation=tuple(validation), prelabels=prelabels).write(this.request)
 
-    def _prelabels(self, ids: list[str], detector: Detector) -> dict[str, tuple[Box, ...]]:
+    def _prelabels(self, ids: list[str], detector: Detector) -> dict[str, tuple[Prelabel, ...]]:
         if (least := self._config.active.prelabel_score) is None:
             return {}
-        prelabels = {}
+        prelabels, classes = {}, self._config.data.classes
         for frame_id, found in detect(detector, self._dataset.scans, ids, self._config, self._runtime).items():
             if len(sure := found[(found.scores >= least) & is_box(found.geometry)]):
-                prelabels[frame_id] = tuple(map(rounded, unpacked(NamedBoxes.of(sure, self._config.data.classes))))
+                prelabels[frame_id] = tuple(rounded(box)[:8] for box in unpacked(NamedBoxes.of(sure, classes)))
         return prelabels
 
     def _pack(self, this: Round, request: Request) -> None:
         """A package that exists is left alone: people may be working in it."""
-        pending = {frame_id: request.prelabels.get(frame_id, ()) for frame_id in self._unlabelled(request.ids)}
+        pending = {one: [Box(*row) for row in request.prelabels.get(one, ())] for one in self._unlabelled(request.ids)}
         if pending and not (folder := self._package(this)).exists():
             write_package(folder, self._tool, self._dataset.scans, pending, self._config.data.classes)
             logger.info("Packed %d frames for %s in %s.", len(pending), self._tool.title, folder)
@@ -126,16 +144,32 @@ class People(Oracle):
     def _package(self, this: Round) -> Path:
         return this.folder / f"for_{self._tool.name}"
 
-    def _asked(self) -> list[str]:
-        return [frame_id for request in read_requests(self._run) for frame_id in request.ids]
-
     def _unlabelled(self, ids: Iterable[str]) -> list[str]:
-        return [frame_id for frame_id in ids if frame_id in self._usable and not self.holdings.has_labels(frame_id)]
+        return [frame_id for frame_id in ids if frame_id in self._usable and not self._dataset.has_labels(frame_id)]
 
-    def _require_clouds(self, ids: Iterable[str]) -> None:
-        if gone := sorted(set(ids) - self._usable - self._skipped):
-            raise UserError(
-                f"{len(gone)} frame(s) of {self._run} have no cloud in {self._config.data.root} any more "
-                f"({sample_of(gone)}). Restore the clouds, or give the frames up with "
-                f"`pcdet import {shlex.quote(str(self._run))} --skip ID...`."
-            )
+
+def spread_out(ids: Sequence[str], scans: Scans, config: Config) -> list[str]:
+    """Candidates at even steps through the recordings, then one from each cluster of their views from above.
+
+    The steps cover every drive at a cost that does not grow with the pool. The clusters make a long stop count once.
+    """
+    count = config.active.initial
+    if not ids:
+        return []
+    steps = np.linspace(0, len(ids) - 1, min(len(ids), _CANDIDATES_PER_PICK * count)).round().astype(int)
+    candidates = [ids[step] for step in steps]
+    views = np.array(
+        [_view(scans.points(one), config.data.range) for one in track(candidates, "Surveying", unit="frame")]
+    )
+    seen = np.flatnonzero(views.any(axis=1))
+    if len(seen) > count:
+        rng = np.random.default_rng(derive_seed(config.seed, "initial"))
+        picks = seen[choose_prototypes(views[seen], count, "kmedoids", rng)]
+    else:
+        picks = np.argsort(~views.any(axis=1), kind="stable")[:count]
+    return [candidates[pick] for pick in np.sort(picks)]
+
+
+def _view(points: np.ndarray, limits: Sequence[float]) -> np.ndarray:
+    counts, _, _ = np.histogram2d(points[:, 0], points[:, 1], _CELLS, [limits[0::3], limits[1::3]])
+    return np.log1p(counts, dtype=np.float32).ravel()

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import cast
 
 import torch
 
-from pcdet.benchmarks.rows import Row
-from pcdet.benchmarks.timing import median_seconds
+from pcdet.benchmarks.timing import Row, median_seconds
 from pcdet.benchmarks.workloads import Workload
 from pcdet.datasets.samples import TrainingSamples
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
-from pcdet.models.ball_pooling import BallPooling
-from pcdet.models.detectors import build_detector
-from pcdet.models.spconv_backbone import load_spconv, run_with_spconv
+from pcdet.models.base import build_detector
+from pcdet.models.detectors import PvRcnn
+from pcdet.models.keypoints import SetAbstraction
+from pcdet.models.voxel_encoder import VoxelEncoder, load_spconv, run_with_spconv
 from pcdet.ops import boxes
 from pcdet.ops.nms import nms
 from pcdet.ops.sampling import farthest_points
@@ -23,7 +24,7 @@ from pcdet.ops.voxels import VoxelGrid, voxelise
 
 @torch.no_grad()
 def operator_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
-    model, device = load.config.model, runtime.device
+    model, device = cast(PvRcnn, load.config.model), runtime.device
     frames = load.frames(runtime.batch_size).to(device)
     grid, limits = VoxelGrid(load.config.data.range, model.voxels.size), model.voxels
     xyz, owners, starts = frames.points[:, :3].contiguous(), frames.frame_of_point, frames.starts
@@ -34,7 +35,7 @@ def operator_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
     cars = torch.tensor([3.9, 1.6, 1.56, 0.3], device=device).expand(*keypoints.shape[:2], 4)
     proposals, everyone = torch.cat([keypoints, cars], -1), torch.full_like(starts[1:], keypoints.shape[1])
     rois = proposals[:, :128].contiguous()
-    pooling, intensity = BallPooling(model.roi.balls, 1).to(device).eval(), frames.points[:, 3:].to(runtime.dtype)
+    pooling, intensity = SetAbstraction(model.roi.balls, 1).to(device).eval(), frames.points[:, 3:].to(runtime.dtype)
 
     @torch.enable_grad()
     def convolve_and_differentiate() -> None:
@@ -72,8 +73,9 @@ def backbone_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
     on_gpu = runtime.device.type == "cuda"
     dtype = runtime.dtype if on_gpu else torch.float32
     detector = build_detector(load.config).place(runtime.device, dtype).eval()
-    frames, limits = load.frames(runtime.batch_size).to(runtime.device), load.config.model.voxels
-    sites, voxels = voxelise(frames, detector.grid, limits.max_points, limits.max_test)
+    frames, limits = load.frames(runtime.batch_size).to(runtime.device), cast(PvRcnn, load.config.model).voxels
+    encoder = cast(VoxelEncoder, detector.encoder)
+    sites, voxels = voxelise(frames, encoder.grid, limits.max_points, limits.max_test)
 
     def time(run: Callable[..., object], *backbone: object) -> float:
         with _one_thread():
@@ -81,10 +83,10 @@ def backbone_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:
         return 1000 * total / len(frames)
 
     try:
-        peer, baseline = load_spconv().__name__.partition(".")[0], time(run_with_spconv, detector.sparse)
+        peer, baseline = load_spconv().__name__.partition(".")[0], time(run_with_spconv, encoder.sparse)
     except UserError:
         peer, baseline = "spconv is not installed", None
-    yield Row(f"sparse backbone ({load.size})", time(detector.sparse), "ms/frame", baseline, peer)
+    yield Row(f"sparse backbone ({load.size})", time(encoder.sparse), "ms/frame", baseline, peer)
 
 
 def loading_rows(load: Workload, runtime: Runtime) -> Iterator[Row]:

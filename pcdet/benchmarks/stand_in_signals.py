@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pcdet.seeding import derive_seed
+from pcdet.strategies.base import Signal
 from pcdet.strategies.scanner import Scanner
 from pcdet.strategies.view import View
 from pcdet.structures.batches import Frames, Targets
@@ -60,8 +62,8 @@ class StandInView(View):
         return self.candidates.boxes + refinement.residuals
 
     def gradients(self, loss: Callable[[Refinement], Tensor], tap: TapName, dropout_pass: int | None = None) -> Tensor:
-        slopes, inputs = (self._rows(self._shape[0], _GRADIENT_RANK) for _ in range(2))
-        return ((slopes * self._normal(1)[:, :_GRADIENT_RANK]).mT @ inputs).flatten(1)
+        gradients, inputs = (self._rows(self._shape[0], _GRADIENT_RANK) for _ in range(2))
+        return ((gradients * self._normal(1)[:, :_GRADIENT_RANK]).mT @ inputs).flatten(1)
 
     def true_losses(self, targets: Targets) -> Tensor:
         return self._normal()[:, 0].exp()
@@ -69,6 +71,9 @@ class StandInView(View):
     def roi_targets(self, targets: Targets) -> RoiTargets:
         iou = self._normal().sigmoid()
         return RoiTargets(self.candidates.boxes, iou, iou, iou > 0.55, self._normal(7) / 10)
+
+    def _detector(self, signal: Signal) -> Any:
+        return None
 
     def _refine(self, dropout_pass: int | None) -> Refinement:
         return Refinement(self._normal(), self._normal(7) / 20, (self.candidates.features,) * 2, {})
@@ -84,4 +89,11 @@ class StandInView(View):
 class StandInScanner(Scanner):
     def views(self, ids: Sequence[str], description: str, keep: bool, batched: bool) -> Iterator[View]:
         for start in range(0, len(ids), _BATCH_SIZE):
-            yield StandInView(ids[start : start + _BATCH_SIZE], self.config.model.proposals.keep)
+            yield StandInView(ids[start : start + _BATCH_SIZE], self.candidate_count)
+
+    def with_points(self, ids: Sequence[str]) -> list[str]:
+        return list(ids)
+
+    @property
+    def candidate_count(self) -> int:
+        return self.config.model.model_dump()["proposals"]["keep"]

@@ -14,24 +14,22 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pcdet.benchmarks.rows import Row
 from pcdet.benchmarks.stand_in_signals import StandInScanner
+from pcdet.benchmarks.timing import Row
 from pcdet.benchmarks.workloads import Workload
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
-from pcdet.models.detectors import build_detector
-from pcdet.models.detectors.base import Detector
-from pcdet.strategies import STRATEGIES
-from pcdet.strategies.base import BUILT_IN
+from pcdet.models.base import Detector, build_detector
+from pcdet.registry import STRATEGIES, STRATEGY_NAMES
 from pcdet.strategies.pool import Pool
 from pcdet.strategies.scanner import Scanner
 from pcdet.strategies.selecting import run_strategy
 from pcdet.strategies.view import View
 from pcdet.structures.boxes import Labels
 
-MODEL_BASED = tuple(name for name in BUILT_IN if name != "random")
+MODEL_BASED = tuple(name for name in STRATEGY_NAMES if name != "random")
 PAPER_POOL, PAPER_COUNT = 3600, 100
 RELEASED_CRB_SECONDS = 200
 

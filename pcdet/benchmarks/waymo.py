@@ -9,13 +9,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from pcdet.benchmarks.rows import Row
-from pcdet.config.schema import DataConfig
+from pcdet.benchmarks.timing import Row
+from pcdet.config.data import WaymoConfig
 from pcdet.datasets.simulator.segments import simulate_frame, write_segment
 from pcdet.datasets.waymo import Waymo
 from pcdet.datasets.waymo_format.cache import CachedSegment
-from pcdet.datasets.waymo_format.objects import LABEL, PREDICTION, table
-from pcdet.datasets.waymo_format.segment import Frame
+from pcdet.datasets.waymo_format.segment import LABEL, PREDICTION, Frame, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
 from pcdet.datasets.waymo_format.tfrecord import TfRecordSegment
 from pcdet.evaluation.waymo.files import score_files
@@ -62,7 +61,7 @@ def invent_objects(frames: int, seed: int, per_frame: int = 55) -> tuple[np.ndar
 
 def _open(root: Path) -> Waymo:
     settings = {"name": "waymo", "root": root, "classes": ["Vehicle"], "range": 6 * [0], "point_columns": 5}
-    return Waymo(DataConfig.model_validate(settings | {"waymo": {"cache": root / "cache"}}))
+    return Waymo(WaymoConfig.model_validate(settings | {"waymo": {"cache": root / "cache"}}))
 
 
 def _decoding(root: Path, frames: int, peer: Path | None) -> Iterator[Row]:

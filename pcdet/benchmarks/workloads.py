@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Scans
+from pcdet.datasets.base import Scans, open_dataset
 from pcdet.datasets.samples import crop
 from pcdet.structures.batches import Frames
 from pcdet.structures.boxes import Labels

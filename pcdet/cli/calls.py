@@ -51,14 +51,17 @@ def test(flags: Namespace) -> str:
 
 def evaluate(flags: Namespace) -> str:
     output = flags.output or OUTPUT / _name(flags.predictions) / flags.command
-    scores = pcdet.evaluate(flags.labels, flags.predictions, flags.split, output, flags.official, _iou(flags.iou))
+    scores = pcdet.evaluate(
+        flags.labels, flags.predictions, flags.split, output, flags.official, _iou(flags.iou), flags.data
+    )
     return _summary(scores.table(), output)
 
 
 def select(flags: Namespace) -> str:
     config = _config(flags, flags.strategy)
     output = _output(flags, config, f"_{config.active.strategy.name}")
-    selection = pcdet.select(config, flags.ckpt, flags.count or config.active.per_round, output, flags.labelled)
+    count = flags.count or config.active.per_round
+    selection = pcdet.select(config, flags.ckpt, count, output, flags.labelled, flags.predictions)
     return _summary(f"Selected {len(selection.ids)} frames with {config.active.strategy.name}.", output)
 
 
@@ -91,7 +94,7 @@ def show(flags: Namespace) -> str:
 
 
 def import_labels(flags: Namespace) -> str:
-    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore")}
+    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore", "data")}
     consents = {name: getattr(flags, name) for name in ("accept_unchanged", "accept_empty", "overrule")}
     return pcdet.import_labels(flags.folder, flags.export, rename=dict(flags.rename), **options, **consents).table()
 

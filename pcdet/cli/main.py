@@ -1,20 +1,22 @@
 """The `pcdet` command: its messages and its exit status."""
 
+import _thread
 import logging
 import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from threading import Timer
 
-from pcdet.active.locking import locked_if_run
 from pcdet.cli.advice import explain
 from pcdet.cli.parser import build_parser
-from pcdet.cli.signals import Terminated, interruptible
 from pcdet.errors import UserError
 from pcdet.launch import Place
 
 MISTAKE, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
+_SECONDS_TO_REPEAT = 0.05
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,10 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _lead(arguments: Namespace) -> None:
-    with interruptible(), _showing_messages(logging.INFO), ExitStack() as locks:
-        # A command that resumes claims its folder itself.
-        if not arguments.resumes and (output := vars(arguments).get("output")):
-            locks.enter_context(locked_if_run(output))
+    with interruptible(), _showing_messages(logging.INFO):
         if summary := arguments.run(arguments):
             print(summary, flush=True)
 
@@ -80,3 +79,42 @@ def _showing_messages(least: int) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds just as Ctrl-C does."""
+
+
+_ERRORS = {signal.SIGINT: KeyboardInterrupt, signal.SIGTERM: Terminated}
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """After either signal the block ends with its error, even if a library swallows that or raises another."""
+    received: list[signal.Signals] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        raise _ERRORS[received[0]]
+
+    def on_swallowed(swallowed: "sys.UnraisableHookArgs") -> None:
+        """Python drops an error that arises in a finaliser, or in one of the compiler's callbacks."""
+        if not received:
+            report(swallowed)
+        elif isinstance(swallowed.exc_value, KeyboardInterrupt):
+            repeat = Timer(_SECONDS_TO_REPEAT, _thread.interrupt_main, received[:1])
+            undo.callback(repeat.cancel)
+            repeat.start()
+
+    with ExitStack() as undo:
+        report, sys.unraisablehook = sys.unraisablehook, on_swallowed
+        undo.callback(setattr, sys, "unraisablehook", report)
+        for number in _ERRORS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                undo.callback(signal.signal, number, signal.signal(number, stop))
+        try:
+            yield
+        except Exception:
+            if received:
+                raise _ERRORS[received[0]] from None
+            raise

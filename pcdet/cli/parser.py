@@ -52,10 +52,12 @@ def build_parser() -> ArgumentParser:
         metavar="[CLASS=]X",
         help="the overlap a plain-text match needs (default: 0.5)",
     )
+    _moved_data(evaluate)
     _output(evaluate)
 
     select = _experiment(add("select", calls.select, "Choose frames to label from the training split."))
     select.add_argument("--ckpt", type=_path, metavar="FILE", help="the detector (the random strategy needs none)")
+    select.add_argument("--predictions", type=_path, metavar="DIR", help="an outside detector's boxes, in its place")
     select.add_argument("--strategy", metavar="NAME", help="default: the config's")
     select.add_argument("--count", type=_at_least(1), metavar="N", help="frames to choose (default: active.per_round)")
     select.add_argument("--labelled", type=_path, metavar="IDS_FILE", help="frames that are labelled already")
@@ -114,6 +116,7 @@ def _returns(command: ArgumentParser) -> None:
     listed("--skip", metavar="ID", help="give these frames up for good; needs no PATH")
     listed("--rename", type=_renaming, metavar="OLD=NEW", help="count a class that the run lacks as one that it has")
     listed("--ignore", metavar="CLASS", help="keep the boxes of a class that the run lacks, but do not learn them")
+    _moved_data(command)
     switch = partial(command.add_argument, action="store_true")
     switch("--accept-unchanged", help="people have checked the pre-labels that came back unchanged")
     switch("--accept-empty", help="people have checked the frames that CVAT or labelCloud lists without boxes")
@@ -160,6 +163,10 @@ def _experiment(command: ArgumentParser) -> ArgumentParser:
 
 def _data(command: ArgumentParser) -> None:
     command.add_argument("--data", type=_path, metavar="DIR", help="the data set's folder (sets data.root)")
+
+
+def _moved_data(command: ArgumentParser) -> None:
+    command.add_argument("--data", type=_path, metavar="DIR", help="where the run's clouds are, if they have moved")
 
 
 def _output(command: ArgumentParser) -> None:

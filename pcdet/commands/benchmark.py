@@ -12,19 +12,19 @@ from tempfile import TemporaryDirectory
 import torch
 
 from pcdet.benchmarks import operators, strategies, waymo
-from pcdet.benchmarks.detectors import OPENPCDET_YARDS, detector_rows
-from pcdet.benchmarks.growth import growth_rows
-from pcdet.benchmarks.recipe import recipe_rows
-from pcdet.benchmarks.rows import HEADER, Row
-from pcdet.benchmarks.start_up import start_up_rows
-from pcdet.benchmarks.timing import yard
+from pcdet.benchmarks.detectors import OPENPCDET_YARDS, detector_rows, recipe_rows
+from pcdet.benchmarks.processes import growth_rows, start_up_rows
+from pcdet.benchmarks.timing import HEADER, Row, yard
 from pcdet.benchmarks.workloads import SIZES, Workload, voxel_limits
 from pcdet.commands.configs import load_config
 from pcdet.commands.simulate import simulate
+from pcdet.config.loading import applies_to
+from pcdet.config.overrides import parse_override
 from pcdet.config.schema import Config
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError, suggest
 from pcdet.files import write_text
+from pcdet.runs.outputs import writing_into
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,10 @@ class _Bench:
         return simulate(self.scratch / "data", frames=64)
 
     def config(self, model: str, *settings: str) -> Config:
-        return load_config(f"kitti/{model}", [f"device={self.device}", *settings, *self.overrides])
+        """The overrides are for all the detectors, so each takes those that it has."""
+        plain = load_config(f"kitti/{model}")
+        overrides = [override for override in self.overrides if applies_to(plain, parse_override(override))]
+        return load_config(f"kitti/{model}", [f"device={self.device}", *settings, *overrides])
 
     def config_with_data(self, model: str, *settings: str) -> Config:
         return self.config(model, f"data.root={json.dumps(str(self.root))}", *settings)
@@ -103,5 +106,6 @@ def benchmark(
                 print(row, flush=True)
                 rows.append(row)
     if output:
-        write_text(Path(output, "benchmark.json"), json.dumps([asdict(row) for row in rows], indent=1))
+        with writing_into(Path(output), "benchmark") as draft:
+            write_text(draft / "benchmark.json", json.dumps([asdict(row) for row in rows], indent=1))
     return rows

@@ -8,10 +8,11 @@ from pcdet.errors import UserError
 from pcdet.evaluation.kitti.folders import score_folders
 from pcdet.evaluation.plain.folders import holds_plain_labels, score_against_dataset, score_plain_folders
 from pcdet.evaluation.scores import Scores
-from pcdet.run_files import CONFIG, is_run
+from pcdet.run_files import is_run
+from pcdet.runs.outputs import writing_into
 
 if TYPE_CHECKING:
-    from pcdet.config.schema import DataConfig
+    from pcdet.datasets.custom import Custom
 
 
 def evaluate(
@@ -21,6 +22,7 @@ def evaluate(
     output: Path | str | None = None,
     official: Path | str | None = None,
     iou: float | Mapping[str, float] | None = None,
+    data: Path | str | None = None,
 ) -> Scores:
     """The data set's official AP. With `output`, it is saved there as metrics.json.
 
@@ -31,12 +33,15 @@ def evaluate(
 
     Folders of plain-text boxes get plain AP, at the overlap `iou`: one for all classes, or one for each that it names.
     If `labels` is a run on your own clouds, they are scored as `test` would: with its imports, classes and overlaps.
+    `data` says where its clouds are, if they have moved.
     """
     labels, predictions = Path(labels), Path(predictions)
     split, official = (None if path is None else Path(path) for path in (split, official))
     is_plain = is_run(labels) or holds_plain_labels(labels)
     if iou is not None and not is_plain:
         raise UserError("--iou is for labels in plain text. Leave it out: a benchmark has thresholds of its own.")
+    if data is not None and not is_run(labels):
+        raise UserError("--data is for --labels RUN, whose clouds have moved. Leave it out.")
     if ".bin" in (labels.suffix.lower(), predictions.suffix.lower()):
         # Imported here, since scoring KITTI takes less time than importing numba.
         from pcdet.evaluation.waymo.files import score_files
@@ -45,22 +50,24 @@ def evaluate(
     elif official is not None:
         raise UserError("--official is for Waymo's .bin files. Leave it out for folders.")
     elif is_run(labels):
-        scores = score_against_dataset(_data_of(labels), predictions, split, iou)
+        scores = score_against_dataset(_dataset_of(labels, data), predictions, split, iou)
     elif is_plain:
         scores = score_plain_folders(labels, predictions, split, iou)
     else:
         scores = score_folders(labels, predictions, split)
     if output is not None:
-        scores.write(Path(output))
+        with writing_into(Path(output), "evaluate") as draft:
+            scores.write(draft)
     return scores
 
 
-def _data_of(run: Path) -> "DataConfig":
-    from pcdet.active.run_folder import read_config
-    from pcdet.config.schema import IMPORTS
-    from pcdet.datasets.custom_format.imports import Imports
+def _dataset_of(run: Path, data: Path | str | None) -> "Custom":
+    from pcdet.commands.run_configs import require_recorded_validation, run_config
+    from pcdet.datasets.custom import Custom
 
-    config = read_config(run / CONFIG)
+    _, config = run_config(run, data)
     if config.data.name != "custom":
         raise UserError(f"--labels {run} is a run that keeps no labels. Give its data set's, in {config.data.root}.")
-    return (config.with_imports(run / IMPORTS) if Imports.read(run / IMPORTS).last_number else config).data
+    dataset = Custom(config.data)  # type: ignore[arg-type]
+    require_recorded_validation(dataset, run)
+    return dataset

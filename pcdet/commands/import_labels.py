@@ -1,21 +1,26 @@
 """Taking annotators' labels into a run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pcdet.active.holdings import Holdings
-from pcdet.active.ledger import Ledger
-from pcdet.active.requests import read_prelabels, read_requests
-from pcdet.active.returns import Judge, Verdict, with_known_classes, with_known_ids
-from pcdet.active.run_folder import read_people_run
-from pcdet.datasets import open_dataset
-from pcdet.datasets.ids import sample_of
-from pcdet.errors import UserError
-from pcdet.interop.annotations.base import ReturnedFrame
-from pcdet.interop.annotations.exchange import read_export
-from pcdet.reports.waiting import resume_command
-from pcdet.run_files import is_run
+from pcdet.active.claiming import with_fitted_range
+from pcdet.annotation.exchange import read_export
+from pcdet.annotation.returns import ImportRules, Verdict, with_known_classes, with_known_ids
+from pcdet.annotation.tool import ReturnedFrame
+from pcdet.commands.run_configs import run_config
+from pcdet.config.data import CustomConfig
+from pcdet.config.layers import look_up
+from pcdet.config.schema import Config
+from pcdet.config.yaml_text import format_yaml, read_layer
+from pcdet.datasets.custom import Custom
+from pcdet.datasets.custom_format.store import Imports
+from pcdet.errors import UserError, sample_of
+from pcdet.files import write_text
+from pcdet.run_files import CONFIG, IMPORTS, is_run, run_around
+from pcdet.runs.folder import locked
+from pcdet.runs.waiting import resume_command
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Receipt:
     """The frames that the run has asked for, and still lacks."""
     folder: Path | None
     """Where the import is kept, if it changed anything."""
+    plugins: tuple[str, ...] = ()
 
     def table(self) -> str:
         groups = {kind.value: [one for one, verdict in self.verdicts.items() if verdict is kind] for kind in Verdict}
@@ -37,7 +43,7 @@ class Receipt:
         if self.folder is None:
             return "\n".join([*lines, "Nothing has changed."])
         go_on = "Import more, or go on without the pending frames" if self.pending else "Next"
-        return "\n".join([*lines, f"Kept in {self.folder}. {go_on}: {resume_command(self.run)}"])
+        return "\n".join([*lines, f"Kept in {self.folder}. {go_on}: {resume_command(self.run, self.plugins)}"])
 
 
 def import_labels(
@@ -51,43 +57,70 @@ def import_labels(
     accept_unchanged: bool = False,
     accept_empty: bool = False,
     overrule: bool = False,
+    data: Path | str | None = None,
 ) -> Receipt:
     """Add a tool's export, or another run's imports, to `run`. All of it is checked before anything is written."""
     run = Path(run)
     if export is None and not skip:
         raise UserError("Nothing to import. Give the folder or zip that the tool exported, or frames to --skip.")
-    data = read_people_run(run).data
-    dataset, ledger = open_dataset(data), Ledger.read(run)
-    asked = [frame_id for request in read_requests(run) for frame_id in request.ids]
-    known = {*dataset.ids("train"), *dataset.ids("val")}
-    if unknown := sorted(set(skip).difference(known, asked, ledger.versions, ledger.skipped)):
+    config, dataset = _open_run(run, data)
+    store, imports = dataset.store, dataset.store.imports
+    known = set(dataset.folder.names)
+    if unknown := sorted(set(skip).difference(known, imports.asked, imports.files, imports.skipped)):
         raise UserError(f"--skip: {run} has no frame {sample_of(unknown)}. Use the ids of its selection.csv files.")
 
-    frames, lists_untouched, skipped_there = _read(Path(export), run) if export is not None else ([], False, [])
-    given_up = {*skip, *(known.intersection(skipped_there) - set(ledger.versions) if not only else ())}
+    # What comes out of another run was drawn on that run's clouds, and its packages hold that run's pre-labels.
+    sender = run_around(Path(export)) if export is not None else None
+    theirs = Imports(sender / IMPORTS) if sender else imports
+    frames, lists_untouched, skipped_there = _read(Path(export), run, theirs) if export is not None else ([], False, [])
+    given_up = {*skip, *(known.intersection(skipped_there) - set(imports.files) if not only else ())}
     frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in given_up]
-    frames = with_known_classes(frames, data.classes, rename or {}, ignore)
-    # Another run's package holds that run's pre-labels.
-    senders = [run, *filter(is_run, Path(export or run).resolve().parents)]
-    prelabels = {frame_id: boxes for sender in senders for frame_id, boxes in read_prelabels(sender).items()}
-    judge = Judge(dataset, ledger, prelabels, accept_unchanged, accept_empty, overrule)
-    verdicts = {frame.id: judge.verdict(frame, lists_untouched) for frame in frames}
+    frames = with_known_classes(frames, config.data.classes, rename or {}, ignore)
+    for each in imports, theirs:
+        store.require_same_clouds([frame.id for frame in frames], each)
+    rules = ImportRules(store, imports.prelabels | theirs.prelabels, accept_unchanged, accept_empty, overrule)
+    verdicts = {frame.id: rules.verdict(frame, lists_untouched) for frame in frames}
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
-    skipped = tuple(sorted(given_up - ledger.skipped))
-    holdings, settled = Holdings(dataset, ledger), {*taken, *skipped, *ledger.skipped}
-    pending = tuple(frame_id for frame_id in asked if frame_id not in settled and not holdings.has_labels(frame_id))
-    folder = ledger.append(str(export or ""), taken, skipped) if taken or skipped else None
-    return Receipt(run, verdicts, skipped, pending, folder)
+    skipped, folder = tuple(sorted(given_up - imports.skipped)), None
+    if taken or skipped:
+        for frame_id in taken:
+            dataset.scans.digest(frame_id)  # A cloud that cannot be read must stop the import before it is written.
+        folder = imports.append(str(export or ""), taken, skipped)
+        store.remember(list(taken))
+        _widen_range(run, config, dataset)
+    return Receipt(run, verdicts, skipped, tuple(store.pending()), folder, config.plugins)
 
 
-def _read(export: Path, run: Path) -> tuple[list[ReturnedFrame], bool, list[str]]:
+def _open_run(run: Path, data: Path | str | None) -> tuple[Config, Custom]:
+    """The run may be in use."""
+    if not is_run(run):
+        raise UserError(f"{run} is not a pcdet run. Give the --output of `pcdet train-active`, then the export.")
+    manifest, config = run_config(run, data)
+    if not (manifest.asks_people and isinstance(config.data, CustomConfig)):
+        raise UserError(
+            f"{run} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
+            "has set up, with data.labelled_by_people on."
+        )
+    return config, Custom(config.data)
+
+
+def _widen_range(run: Path, config: Config, dataset: Custom) -> None:
+    """Show in config.yaml the range that the run will train with. If the run is in use, it sees to that itself."""
+    settings = dict(read_layer(run / CONFIG).settings) if (run / CONFIG).exists() else {}
+    fitted = with_fitted_range(config, dataset, run).data.range
+    if fitted != config.data.range and look_up(settings, ("data", "range")) == list(config.data.range):
+        with suppress(UserError), locked(run):
+            settings["data"] |= {"range": list(fitted), "provisional_range": list(fitted)}
+            write_text(run / CONFIG, format_yaml(settings))
+
+
+def _read(export: Path, run: Path, theirs: Imports) -> tuple[list[ReturnedFrame], bool, list[str]]:
     """The frames, whether untouched ones are among them, and those that another run has skipped."""
     if not is_run(export):
         tool, frames = read_export(export)
         return frames, tool.lists_untouched_frames, []
     if export.samefile(run):
         raise UserError(f"{export} is the run itself. Give a tool's export, or a package such as round_0/for_text.")
-    other = Ledger.read(export)
-    frames = [ReturnedFrame(frame_id, boxes, export) for frame_id, boxes in other.current().items()]
-    return frames, False, sorted(other.skipped)
+    ids = [frame_id for frame_id in theirs.files if frame_id not in theirs.skipped]
+    return [ReturnedFrame(one, theirs.versions(one)[-1], export) for one in ids], False, sorted(theirs.skipped)

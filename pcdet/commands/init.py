@@ -6,14 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcdet.commands.configs import load_config
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
-from pcdet.run_files import CONFIG, is_run
+from pcdet.run_files import CONFIG, VAL_IDS, is_run
 from pcdet.survey.grid import CPU, GPU, Hardware
 from pcdet.survey.proposal import Proposal, propose
-
-VAL_IDS = "val_ids.txt"
 
 
 def init(
@@ -59,15 +57,13 @@ def init(
 def _outlook(path: Path, device: str) -> str:
     """The time is left out if the device that the config is for is not in this machine."""
     from pcdet.active.forecast import forecast
-    from pcdet.active.holdings import Holdings
-    from pcdet.active.ledger import Ledger
     from pcdet.engine.runtime import Runtime
 
     config = load_config(path).model_copy(update={"device": device})
     dataset, runtime = open_dataset(config.data), None
     with suppress(UserError):
         runtime = Runtime.from_config(config)
-    return str(forecast(config, dataset, Holdings(dataset, Ledger.read(path.parent)), runtime, path.parent))
+    return str(forecast(config, dataset, runtime, path.parent))
 
 
 def _hardware(device: str) -> Hardware:

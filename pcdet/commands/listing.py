@@ -7,9 +7,7 @@ from pathlib import Path
 
 from pcdet.commands.configs import load_config
 from pcdet.config.inheritance import packaged_configs
-from pcdet.datasets import DATASETS
-from pcdet.models.detectors import DETECTORS
-from pcdet.strategies import STRATEGIES
+from pcdet.registry import DATASETS, DETECTORS, STRATEGIES
 
 _WIDTH = 100
 

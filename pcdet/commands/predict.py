@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-from pcdet.commands.outputs import make_output
+from pcdet.config.data import CustomConfig
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Scans
+from pcdet.datasets.base import Scans, open_dataset
 from pcdet.datasets.custom import CustomScans
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.engine.checkpoints import load_detector
@@ -16,9 +16,10 @@ from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.evaluation.plain.detections import write_predictions
+from pcdet.runs.outputs import writing_into
 from pcdet.structures.boxes import Detections
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @on_all_processes
@@ -31,20 +32,21 @@ def predict(
     """
     scans, ids = _frames(config, [clouds] if isinstance(clouds, str | Path) else clouds)
     runtime = Runtime.from_config(config)
-    detector = load_detector(config, Path(checkpoint), runtime)
-    if output is not None:
-        make_output(Path(output))
-    log.info("Predicting with %s on %d clouds, on %s.", config.model.name, len(ids), runtime)
-    detections = detect(detector, scans, ids, config, runtime)
-    if output is not None:
-        write_predictions(Path(output) / "predictions", detections, config.data.classes)
+    detector = load_detector(config, Path(checkpoint), runtime, scans, ids)
+    names = [f"predictions/{frame_id}.txt" for frame_id in ids]
+    with nullcontext() if output is None else writing_into(Path(output), "predict", names) as draft:
+        logger.info("Predicting with %s on %d clouds, on %s.", config.model.name, len(ids), runtime)
+        detections = detect(detector, scans, ids, config, runtime)
+        if draft:
+            write_predictions(draft / "predictions", detections, config.data.classes)
     return detections
 
 
 def _frames(config: Config, clouds: Sequence[Path | str]) -> tuple[Scans, list[str]]:
     if clouds:
         folder = CloudFolder.gather([Path(path) for path in clouds])
-        return CustomScans(folder, config.data), list(folder.names)
+        shared = {name: value for name, value in config.data if name in CustomConfig.model_fields}
+        return CustomScans(folder, CustomConfig.model_construct(**shared)), list(folder.names)
     dataset = open_dataset(config.data)
     ids = [frame_id for frame_id in dataset.ids("train") + dataset.ids("val") if not dataset.has_labels(frame_id)]
     if not ids:

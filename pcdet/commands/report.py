@@ -4,15 +4,13 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcdet.active.gathering import gather
-from pcdet.active.purchases import sample_purchases
-from pcdet.config.schema import IMPORTS
 from pcdet.errors import UserError
-from pcdet.reports.comparison.cautions import cautions
 from pcdet.reports.comparison.document import PAGE, Chapter, compose
+from pcdet.reports.comparison.gathering import gather
 from pcdet.reports.comparison.grouping import group_runs
-from pcdet.reports.comparison.writing import save
-from pcdet.run_files import is_run
+from pcdet.reports.comparison.provenance import cautions
+from pcdet.reports.comparison.purchases import sample_purchases
+from pcdet.runs.outputs import require_outside_runs, writing_into
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ def report(runs: Sequence[Path | str], output: Path | str | None = None, boxes: 
     """
     paths = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
     folder = _default_output(paths) if output is None else Path(output)
-    _require_outside_runs(folder)
+    require_outside_runs(folder)
     found, left_out = gather(paths)
     groups, repeats = group_runs(found)
     if not groups:
@@ -35,20 +33,12 @@ def report(runs: Sequence[Path | str], output: Path | str | None = None, boxes: 
         for warning in warnings:
             logger.warning("%s", warning)
         chapters.append(Chapter(group, warnings, sample_purchases(group), boxes))
-    save(compose(chapters), folder)
+    with writing_into(folder, "report") as draft:
+        for name, contents in compose(chapters).items():
+            (draft / name).write_bytes(contents)
     return folder / PAGE
 
 
 def _default_output(paths: Sequence[Path]) -> Path:
     """Never among the runs, which may be read-only or in use."""
     return Path("output", "reports", paths[0].resolve().name if len(paths) == 1 else "comparison")
-
-
-def _require_outside_runs(folder: Path) -> None:
-    """A new folder of its own within a run does no harm."""
-    target = folder.resolve()
-    for run in filter(is_run, (target, *target.parents)):
-        if run == target or target.relative_to(run).parts[0].startswith(("round_", "tensorboard", IMPORTS)):
-            raise UserError(
-                f"{folder} belongs to the run {run}, which has a report of its own. Choose another --output."
-            )

@@ -1,65 +1,80 @@
 """One selection from the training split."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
-from pcdet.active.oracle import Oracle
-from pcdet.commands.outputs import make_output
+from pcdet.active.oracle import DatasetOracle, choose_originals
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Dataset
-from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.datasets.base import Dataset, open_dataset
+from pcdet.datasets.custom import Custom
+from pcdet.datasets.ids import read_ids
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
-from pcdet.errors import UserError
+from pcdet.errors import UserError, sample_of
+from pcdet.runs.outputs import writing_into
+from pcdet.runs.selection import Selection
 from pcdet.strategies import create_strategy
-from pcdet.strategies.record import Selection
 from pcdet.strategies.selecting import select_frames
+from pcdet.strategies.sources import Predictions, Source, require_signals
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @on_all_processes
 def select(
-    config: Config, checkpoint: Path | str | None, count: int, output: Path | str, labelled: Path | str | None = None
+    config: Config,
+    checkpoint: Path | str | None,
+    count: int,
+    output: Path | str,
+    labelled: Path | str | None = None,
+    predictions: Path | str | None = None,
 ) -> Selection:
     """Write `selection.csv` with `count` training frames, leaving out those that the file `labelled` lists.
 
-    The checkpoint is ours or OpenPCDet's; Random needs none. No labels are opened but those of the listed frames.
-    Where people do the labelling, a frame that has a label file counts as listed.
+    The checkpoint is ours or OpenPCDet's. A folder of `predictions` may stand in for it, and Random needs neither.
+    No labels are opened but those of the listed frames. Where people label, a frame that has labels counts as listed.
     """
-    strategy, output = create_strategy(config), Path(output)
+    strategy = create_strategy(config)
     if count < 1:
         raise UserError(f"--count is {count}. Ask for at least one frame.")
-    if strategy.needs_detector and checkpoint is None:
-        raise UserError(f"Strategy '{strategy.name}' needs a trained detector. Give its checkpoint with --ckpt.")
+    if checkpoint is not None and predictions is not None:
+        raise UserError("Give either --ckpt or --predictions, not both.")
+    if checkpoint is None and predictions is None:
+        require_signals(None, strategy.needs, strategy.name)
     dataset = open_dataset(config.data)
-    train_ids = dataset.ids("train")
-    labelled_ids = [] if labelled is None else _read_labelled(Path(labelled), train_ids)
-    pool_ids = set(train_ids) - set(labelled_ids)
-    if dataset.labelled_by_people:
-        pool_ids = _still_unlabelled(dataset, pool_ids)
-        labelled_ids = [name for name in train_ids if name not in pool_ids and dataset.has_labels(name)]
+    pool_ids, labelled_ids = _split_frames(dataset, None if labelled is None else Path(labelled))
     if len(pool_ids) < count:
-        log.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
-    detector = None
-    if strategy.needs_detector and checkpoint is not None:
-        detector = load_detector(config, Path(checkpoint), Runtime.from_config(config))
-    labels = Oracle(dataset).sell(labelled_ids)
-    make_output(output)
-    log.info("Selecting with %s from %d frames, beside %d labelled.", strategy.name, len(pool_ids), len(labels))
-    selection = select_frames(config, detector, dataset.scans, pool_ids, labels, count, round_index=1)
-    selection.write(output)
-    log.info("Wrote %d frames to %s.", len(selection.frames), output / "selection.csv")
+        logger.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
+    source: Source | None = None
+    if strategy.needs and predictions is not None:
+        source = Predictions(Path(predictions), config, pool_ids)
+    elif strategy.needs and checkpoint is not None:
+        source = load_detector(config, Path(checkpoint), Runtime.from_config(config), dataset.scans, pool_ids)
+    labels = DatasetOracle(dataset, config).sell(labelled_ids)
+    with writing_into(Path(output), "select", ["selection.csv"]) as draft:
+        logger.info("Selecting with %s from %d frames, beside %d labelled.", strategy.name, len(pool_ids), len(labels))
+        choose = partial(select_frames, config, source, dataset.scans, labelled=labels, count=count, round_index=1)
+        selection = choose_originals(dataset, pool_ids, choose)
+        selection.write(draft)
+    logger.info("Wrote %d frames to %s.", len(selection.frames), Path(output, "selection.csv"))
     return selection
 
 
-def _still_unlabelled(dataset: Dataset, pool_ids: set[str]) -> set[str]:
-    unlabelled = {frame_id for frame_id in pool_ids if not dataset.has_labels(frame_id)}
-    if not unlabelled:
-        log.warning("Every frame has a label file already. Selecting as if only those of --labelled had one.")
-    return unlabelled or pool_ids
+def _split_frames(dataset: Dataset, listing: Path | None) -> tuple[list[str], list[str]]:
+    """The pool, and the labelled frames. Those that people have been asked for are in neither."""
+    train_ids = dataset.ids("train")
+    listed = [] if listing is None else _read_labelled(listing, train_ids)
+    pool = set(train_ids).difference(listed)
+    if not (isinstance(dataset, Custom) and dataset.config.asks_people):
+        return sorted(pool), listed
+    if unlabelled := {frame_id for frame_id in pool if not dataset.has_labels(frame_id)}:
+        pool = unlabelled
+    else:
+        logger.warning("Every frame has a label file already. Selecting as if only those of --labelled had one.")
+    labelled = [frame_id for frame_id in train_ids if frame_id not in pool and dataset.has_labels(frame_id)]
+    return sorted(pool.difference(dataset.store.pending())), labelled
 
 
 def _read_labelled(path: Path, train_ids: list[str]) -> list[str]:

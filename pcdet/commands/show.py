@@ -6,19 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Dataset
+from pcdet.datasets.base import Dataset, open_dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
-from pcdet.datasets.ids import sample_of
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.datasets.kitti_format.objects import parse_results
-from pcdet.errors import UserError, did_you_mean
+from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.evaluation.plain.folders import is_plain_text
 from pcdet.files import read_text
-from pcdet.reports.scene import Scene
-from pcdet.reports.scene.page import write_page
-from pcdet.reports.scene.picture import write_picture
+from pcdet.reports.scene import Scene, write_page, write_picture
+from pcdet.runs.outputs import writing_into
 from pcdet.structures.boxes import OTHER_CLASS, Detections
 
 
@@ -43,22 +40,24 @@ def show(
         detections = _detect(config, Path(checkpoint), dataset, ids)
     elif predictions is not None:
         detections = {frame_id: _read_saved(dataset, Path(predictions), frame_id) for frame_id in ids}
-    files = []
-    for frame_id in ids:
-        found = detections.get(frame_id)
-        scene = Scene(
-            title=f"{frame_id} (simulated)" if dataset.simulated else frame_id,
-            points=dataset.scans.points(frame_id),
-            labels=dataset.labels(frame_id) if dataset.has_labels(frame_id) else None,
-            detections=None if found is None else found[(found.scores >= min_score) & (found.classes != OTHER_CLASS)],
-            min_score=min_score,
-            classes=config.data.classes,
-            range=config.data.range,
-        )
-        for suffix, write in ("png", write_picture), ("html", write_page):
-            files.append(Path(output) / f"{frame_id}.{suffix}")
-            write(scene, files[-1])
-    return files
+    names = [f"{frame_id}.{suffix}" for frame_id in ids for suffix in ("png", "html")]
+    with writing_into(Path(output), "show", names) as draft:
+        for frame_id in ids:
+            found = detections.get(frame_id)
+            scene = Scene(
+                title=f"{frame_id} (simulated)" if dataset.simulated else frame_id,
+                points=dataset.scans.points(frame_id),
+                labels=dataset.labels(frame_id) if dataset.has_labels(frame_id) else None,
+                detections=None
+                if found is None
+                else found[(found.scores >= min_score) & (found.classes != OTHER_CLASS)],
+                min_score=min_score,
+                classes=config.data.classes,
+                range=config.data.range,
+            )
+            write_picture(scene, draft / f"{frame_id}.png")
+            write_page(scene, draft / f"{frame_id}.html")
+    return [Path(output, name) for name in names]
 
 
 def _known_frames(dataset: Dataset, frames: Sequence[str]) -> list[str]:
@@ -76,7 +75,7 @@ def _detect(config: Config, checkpoint: Path, dataset: Dataset, ids: list[str]) 
     from pcdet.engine.runtime import Runtime
 
     runtime = Runtime.from_config(config)
-    return detect(load_detector(config, checkpoint, runtime), dataset.scans, ids, config, runtime)
+    return detect(load_detector(config, checkpoint, runtime, dataset.scans, ids), dataset.scans, ids, config, runtime)
 
 
 def _read_saved(dataset: Dataset, folder: Path, frame_id: str) -> Detections:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pcdet
-from pcdet.commands.configs import read_files, resolve
+from pcdet.commands.configs import read_files
 from pcdet.config.inheritance import find_config
+from pcdet.config.loading import resolve
 from pcdet.config.overrides import parse_override
 from pcdet.errors import UserError
 from pcdet.launch import Place
@@ -39,20 +39,23 @@ def study(
         raise UserError(f"jobs is {jobs}, but should be at least 1.")
     output, path = Path(output), find_config(source)
     files = read_files(path)
-    plan = plan_study(files, map(parse_override, overrides), partial(resolve, path, files), strategies, seeds, output)
+    plan = plan_study(files, map(parse_override, overrides), partial(resolve, files), strategies, seeds, output)
 
     from pcdet.studies.result import StudyResult
-    from pcdet.studies.running import running
 
     if dry_run:
         return StudyResult(output, plan.runs, dry_run=True)
+    from pcdet.studies.scheduling import running
+
     with running(plan, output, jobs) as failures:
         return StudyResult(output, plan.runs, failures=failures, report=_report(output, failures))
 
 
 def _report(output: Path, failures: Mapping[str, str]) -> Path | None:
+    from pcdet.commands.report import report
+
     try:
-        return pcdet.report([output], output)
+        return report([output], output)
     except UserError as error:
         if not failures:
             raise

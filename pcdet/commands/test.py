@@ -3,14 +3,16 @@
 import logging
 from pathlib import Path
 
-from pcdet.commands.outputs import make_output
+from pcdet.commands.run_configs import require_recorded_validation, with_recorded_validation
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
 from pcdet.evaluation.scores import Scores
+from pcdet.run_files import METRICS, run_around
+from pcdet.runs.outputs import writing_into
 
 logger = logging.getLogger(__name__)
 
@@ -18,16 +20,16 @@ logger = logging.getLogger(__name__)
 @on_all_processes
 def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
     """Write `predictions/`, in the data set's format, and `metrics.json` for a checkpoint, ours or OpenPCDet's."""
-    output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
-    ids, predictions = set(dataset.ids("val")), output / "predictions"
-    detector = load_detector(config, Path(checkpoint), runtime)
-    make_output(predictions)
-    logger.info("Testing %s on %d frames, on %s.", config.model.name, len(ids), runtime)
-    scores = validate(detector, dataset, config, runtime, predictions)
-    # `evaluate` scores every file that it finds there.
-    if stale := [path for path in predictions.glob("*.txt") if path.stem not in ids]:
-        logger.info("Removing %d earlier predictions of other frames from %s.", len(stale), predictions)
-    for path in stale:
-        path.unlink()
-    scores.write(output)
+    run = run_around(Path(checkpoint))
+    config = with_recorded_validation(config, run) if run else config
+    dataset, runtime = open_dataset(config.data), Runtime.from_config(config)
+    if run:
+        require_recorded_validation(dataset, run)
+    ids = dataset.ids("val")
+    detector = load_detector(config, Path(checkpoint), runtime, dataset.scans, ids)
+    with writing_into(Path(output), "test", [METRICS, *(f"predictions/{frame_id}.txt" for frame_id in ids)]) as draft:
+        logger.info("Testing %s on %d frames, on %s.", config.model.name, len(ids), runtime)
+        (draft / "predictions").mkdir()
+        scores = validate(detector, dataset, config, runtime, draft / "predictions")
+        scores.write(draft)
     return scores

@@ -3,15 +3,11 @@
 import logging
 from pathlib import Path
 
-from pcdet.active.fingerprints import TRAINING, require_unchanged
-from pcdet.active.holdings import Holdings
-from pcdet.active.ledger import Ledger
-from pcdet.active.oracle import Oracle
-from pcdet.active.rounds import Outcome, Purchase, has_trained
-from pcdet.active.run_folder import claim
-from pcdet.active.summarising import RESULT, Result
+from pcdet.active.claiming import claim_run
+from pcdet.active.loop import outcome_of
+from pcdet.active.oracle import held_labels
 from pcdet.config.schema import Config
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.samples import require_learnable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
@@ -20,7 +16,9 @@ from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import train_detector
 from pcdet.errors import UserError
 from pcdet.evaluation.scores import Scores
-from pcdet.progress import track
+from pcdet.runs.fingerprints import TRAINING, require_unchanged
+from pcdet.runs.rounds import RESULT, Purchase, Result, has_trained
+from pcdet.runs.status import STATUS, Status, StepReporter
 
 logger = logging.getLogger(__name__)
 
@@ -29,24 +27,21 @@ logger = logging.getLogger(__name__)
 def train(config: Config, output: Path | str) -> Scores:
     """Train on the training frames that have labels, then score the validation split. Called again, it resumes."""
     output, dataset, runtime = Path(output), open_dataset(config.data), Runtime.from_config(config)
-    ids = list(filter(dataset.has_labels, dataset.ids("train")))
-    if config.data.imports:
-        # Like the run that they come from, count no copy of its pre-labels as a label.
-        ids = Holdings(dataset, Ledger.read(config.data.imports.parent)).ids("train")
-    if not ids and dataset.labelled_by_people:
+    if config.data.asks_people and not any(map(dataset.has_labels, dataset.ids("train"))):
         raise UserError(
             f"No training frame in {config.data.root} has a label file. "
             "Add some, or let `pcdet train-active` choose the first frames to label."
         )
-    with claim(output, "train", config, dataset):
-        labelled = Oracle(dataset).sell(track(ids, "Reading labels", unit="frame"))
+    with claim_run(output, "train", config, dataset):
+        labelled = held_labels(dataset)
         require_learnable(labelled, config.data, more_frames=False)
         dataset.check_validation()
-        require_unchanged(output / TRAINING, labelled, dataset.scans, has_trained(output))
+        require_unchanged(output / TRAINING, labelled, dataset.scans.points, has_trained(output))
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
-        checkpoint = train_detector(config, dataset.scans, labelled, output, runtime)
+        checkpoint = train_detector(config, dataset.scans, labelled, output, runtime, 0, StepReporter(output, 0))
         scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)
         purchase = Purchase.of(labelled, labelled, len(config.data.classes))
-        Result(purchase=purchase, outcome=Outcome.of(scores, validation_digest="")).write(output / RESULT)
+        Result(purchase=purchase, outcome=outcome_of(scores)).write(output / RESULT)
         scores.write(output)
+        Status(stage="finished").write(output / STATUS)
     return scores

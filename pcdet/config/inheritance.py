@@ -1,6 +1,5 @@
 """Finding config files, and the files that they build on."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from pcdet.config.layers import Layer, blame, folded_key, look_up
@@ -8,6 +7,7 @@ from pcdet.config.overrides import Override
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError, did_you_mean
+from pcdet.run_files import is_run, run_around
 
 MAX_FILES = 50
 
@@ -37,8 +37,10 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
     """The layer read from `path`, after its bases. A file that two of them share counts once, at its first use."""
     layers: dict[Path, Layer] = {}
 
-    def visit(path: Path, layer: Layer, heirs: tuple[Path, ...]) -> None:
+    def visit(path: Path, layer: Layer, heirs: tuple[Path, ...], is_saved: bool) -> None:
         lineage = (*heirs, path.resolve())
+        # A run may be someone else's, and so may any file that its config leads to.
+        is_saved = is_saved or is_run(path.parent) or run_around(path) is not None
         for name in _names(layer, "base"):
             place = blame([layer], ("base",))
             try:
@@ -51,13 +53,15 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
             if base.resolve() not in layers:
                 if len(layers) + len(lineage) >= MAX_FILES:
                     raise UserError(f"{place}: a config may be made of at most {MAX_FILES} files. Merge some.")
-                visit(base, read_layer(base), lineage)
-        settings = {name: value for name, value in layer.settings.items() if folded(name) != "base"}
+                visit(base, read_layer(base), lineage, is_saved)
+        unread = ("base", "plugins", "study") if is_saved else ("base",)
+        settings = {name: value for name, value in layer.settings.items() if folded(name) not in unread}
+        plugins = [beside(path, plugin) for plugin in _names(layer, "plugins")]
         if (key := speller(settings)("plugins")) in settings:
-            settings[key] = [beside(path, plugin) for plugin in _names(layer, "plugins")]
-        layers[lineage[-1]] = replace(layer, settings=settings)
+            settings[key] = plugins
+        layers[lineage[-1]] = Layer(settings, layer.places, bool(heirs), tuple(plugins) if is_saved else ())
 
-    visit(path, layer, ())
+    visit(path, layer, (), is_saved=False)
     return list(layers.values())
 
 

@@ -1,6 +1,6 @@
-"""Settings as they were written, before their types are checked, and how later ones override earlier ones."""
+"""Settings as files and the command line give them, before their types are checked, and how later ones win."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,11 @@ class Layer:
 
     settings: Mapping[str, Any]
     places: Mapping[Key, str]
-    """Where each key was written, for messages. The empty key names the layer itself."""
+    """Messages say where each key was written. The empty key names the layer itself."""
+    is_base: bool = False
+    """A base may serve several detectors, data sets and classes, so what it says of others is left out."""
+    withheld_plugins: tuple[str, ...] = ()
+    """A run's saved config names these, but may not import them."""
 
 
 def dotted(key: Iterable[str | int]) -> str:
@@ -69,3 +73,13 @@ def blame(layers: Iterable[Layer], *keys: Key) -> str:
         for key in map(folded_key, group)
         if key in places
     )
+
+
+def without(tree: Any, is_dropped: Callable[[Key], bool], key: Key = ()) -> Any:
+    """A copy that lacks some keys. A section that this empties goes too, since `{}` would clear an inherited one."""
+    if not isinstance(tree, Mapping):
+        return tree
+    kept = {
+        name: without(value, is_dropped, (*key, name)) for name, value in tree.items() if not is_dropped((*key, name))
+    }
+    return {name: value for name, value in kept.items() if value != {} or tree[name] == {}}

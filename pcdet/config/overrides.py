@@ -72,3 +72,12 @@ def _assign(tree: Any, override: Override, depth: int = 0) -> Any:
     # A strategy's name and a number of epochs can displace other settings in their sections.
     displaces = folded_key(key[: depth + 1]) == (*STRATEGY, "name") or folded_key(key[:depth]) == TRAIN
     return merge(section, assigned, key[:depth]) if displaces else {**section, **assigned}
+
+
+def as_layer(override: Override) -> Layer:
+    settings = override.value
+    for name in reversed(override.key):
+        settings = {name: settings}
+    return Layer(
+        settings, {(): override.origin} | dict.fromkeys(_keys_in(override.value, override.key), override.origin)
+    )

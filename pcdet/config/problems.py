@@ -3,14 +3,13 @@
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from pcdet.config.keys import ANY, fields
 from pcdet.config.layers import Key, Layer, blame, dotted
+from pcdet.config.section import ANY, Problem
 from pcdet.errors import UserError, suggest
 
 MAX_SHOWN = 5
@@ -22,17 +21,6 @@ _EXPECTED = {
     "tuple_type": "should be a list, as in [a, b]",
     "path_type": "should be a path",
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    text: str
-    keys: tuple[Key, ...]
-    """The settings that it comes from."""
-
-    @classmethod
-    def of(cls, text: str, *dotted_keys: str) -> "Problem":
-        return cls(text, tuple(tuple(key.split(".")) for key in dotted_keys))
 
 
 class Problems(UserError):
@@ -53,9 +41,8 @@ def _first_few(problems: Iterable[Problem]) -> list[Problem]:
     return list(dict.fromkeys(islice(problems, MAX_SHOWN)))
 
 
-def type_problems(error: ValidationError, section: type[BaseModel], prefix: Key = ()) -> Iterator[Problem]:
-    """Pydantic's findings on a `section` that lies under `prefix`."""
-    known = [key for key, _, _ in fields(section, prefix)]
+def type_problems(error: ValidationError, known: Sequence[Key], prefix: Key = ()) -> Iterator[Problem]:
+    """Pydantic's findings on a section that lies under `prefix`, and has the `known` keys."""
     findings = [((*prefix, *(str(part) for part in item["loc"] if part != "[key]")), item) for item in error.errors()]
     # A misspelt key is often why another is missing, so it goes first.
     for key, finding in sorted(findings, key=lambda pair: pair[1]["type"] != "extra_forbidden"):

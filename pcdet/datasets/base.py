@@ -1,41 +1,58 @@
 """What every data set offers. Scans and labels are read through separate objects."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal
+from collections.abc import Iterable
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import DATASETS
+from pcdet.config.data import DataConfig, PlainApConfig
+from pcdet.registry import DATASETS
 from pcdet.structures.boxes import Labels
 
 Split = Literal["train", "val"]
 
 
+class FrameInfo(NamedTuple):
+    """Where and when a frame was recorded, as far as that is known."""
+
+    drive: str | None = None
+    time: float | None = None
+    """It is counted in seconds."""
+    pose: np.ndarray | None = None
+    """This (3, 4) matrix leads from the frame's coordinates to the drive's."""
+
+
 class Scans(ABC):
     """A data set without its labels: all that training and selection are given."""
+
+    intensity_scale: float = 1
+    """The `stored_points` have their intensity divided by this."""
 
     @abstractmethod
     def points(self, frame_id: str) -> np.ndarray:
         """(n, point_columns) finite float32, not yet cropped to the range. There may be none."""
 
     def stored_points(self, frame_id: str) -> np.ndarray:
-        """For `check`: before the config's scale is applied to their intensity."""
+        """The points before the config's scale is applied to their intensity."""
         return self.points(frame_id)
 
     def ground(self, frame_id: str) -> np.ndarray | None:
         """The road as (a, b, c) with z = ax + by + c, if it is known."""
         return None
 
+    def info(self, frame_id: str) -> FrameInfo:
+        return FrameInfo()
+
 
 class Dataset(ABC):
     """Subclassing registers the class under its `name`."""
 
     name: ClassVar[str]
+    Options: ClassVar[type[DataConfig]] = PlainApConfig
+    """This class holds the settings under `data`, and checks them."""
     scans: Scans
     simulated = False
-    labelled_by_people = False
-    """The loop starts from the labels that exist and asks people for the rest, where otherwise it plays their part."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -63,6 +80,10 @@ class Dataset(ABC):
     def labels(self, frame_id: str) -> Labels:
         """For a frame of the training split, only an oracle may ask."""
 
+    def originals(self, ids: Iterable[str]) -> list[str]:
+        """Those of some training frames that may be trained on, since they are no copies of other frames."""
+        return list(ids)
+
     def other_names(self, frame_id: str) -> list[str]:
         """For `check`: the classes of a frame's objects outside `data.classes`, where the files name them."""
         return []
@@ -71,3 +92,7 @@ class Dataset(ABC):
         """Read what scoring will, so that a faulty file shows before a training and not after it."""
         for frame_id in filter(self.has_labels, self.ids("val")):
             self.labels(frame_id)
+
+
+def open_dataset(config: DataConfig) -> Dataset:
+    return DATASETS[config.name](config)

@@ -1,21 +1,27 @@
 """The user's own clouds, of which some, all or none have labels."""
 
 import logging
+import os
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from pcdet.config.schema import IMPORTS, DataConfig
-from pcdet.datasets.base import Dataset, Scans, Split
+from pcdet.config.data import CustomConfig
+from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
+from pcdet.datasets.custom_format.boxes import class_key, unpacked
 from pcdet.datasets.custom_format.folder import CloudFolder
-from pcdet.datasets.custom_format.imports import Imports
-from pcdet.datasets.ids import read_ids, sample_of
-from pcdet.errors import UserError
-from pcdet.structures.boxes import OTHER_CLASS, Labels
+from pcdet.datasets.custom_format.store import Imports, LabelStore
+from pcdet.datasets.ids import read_ids
+from pcdet.errors import UserError, sample_of
+from pcdet.files import digest, read_text
+from pcdet.run_files import IMPORTS, is_run
+from pcdet.structures.boxes import Labels
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 COLUMNS = 4
 
@@ -24,11 +30,13 @@ _MAX_OFFSET = 200
 
 
 class CustomScans(Scans):
-    def __init__(self, folder: CloudFolder, config: DataConfig) -> None:
+    def __init__(self, folder: CloudFolder, config: CustomConfig) -> None:
         if config.point_columns > COLUMNS:
             raise UserError(f"data.point_columns is {config.point_columns}. Use 4, or 3 to leave out the intensity.")
         self._folder, self._config = folder, config
         self._reported: set[str] = set()
+        self._digests: dict[str, str] = {}
+        self.intensity_scale = config.intensity_scale
 
     def points(self, frame_id: str) -> np.ndarray:
         points = self.stored_points(frame_id)
@@ -41,41 +49,84 @@ class CustomScans(Scans):
         require_centred(cloud.points, path)
         if cloud.bad_intensities and frame_id not in self._reported:
             self._reported.add(frame_id)
-            log.warning("%s: %d intensities are NaN, infinite or huge, and count as 0.", path, cloud.bad_intensities)
+            logger.warning("%s: %d intensities are NaN, infinite or huge, and count as 0.", path, cloud.bad_intensities)
         return cloud.points
+
+    def digest(self, frame_id: str) -> str:
+        """It names a cloud by its points' places, in whatever format they are stored. An empty cloud has none."""
+        if frame_id not in self._digests:
+            places = self.stored_points(frame_id)[:, :3]
+            self._digests[frame_id] = digest(places.tobytes()) if len(places) else ""
+        return self._digests[frame_id]
+
+    def info(self, frame_id: str) -> FrameInfo:
+        return self._infos[frame_id]
+
+    @cached_property
+    def _infos(self) -> dict[str, FrameInfo]:
+        """A drive is a folder of clouds. Its times.txt and poses.txt lie in that folder, or beside it."""
+        infos = {}
+        for folder, frames in groupby(self._folder.names, lambda frame_id: self._folder.cloud(frame_id).parent):
+            ids, tracks = list(frames), {}
+            for name, widths in ("times.txt", (1,)), ("poses.txt", (12, 8)):
+                if path := next(filter(Path.is_file, (folder / name, folder.parent / name)), None):
+                    tracks[name] = _read_track(path, widths, len(ids))
+            for row, frame_id in enumerate(ids):
+                time = float(tracks["times.txt"][row, 0]) if "times.txt" in tracks else None
+                pose = _pose(tracks["poses.txt"][row]) if "poses.txt" in tracks else None
+                infos[frame_id] = FrameInfo(os.path.relpath(folder, self._folder.root), time, pose)
+        return infos
 
 
 class Custom(Dataset):
     """The validation frames are those of a fixed list, so a cloud that is added later joins the training split."""
 
     name = "custom"
+    Options = CustomConfig
+    config: CustomConfig
     scans: CustomScans
 
-    def __init__(self, config: DataConfig) -> None:
+    def __init__(self, config: CustomConfig) -> None:
         super().__init__(config)
-        self.labelled_by_people = config.labelled_by_people
         self.folder = CloudFolder.scan(config.root, config.cloud_folder)
         self.scans = CustomScans(self.folder, config)
-        self._splits = _split(self.folder, config)
-        self._imports = Imports() if config.imports is None else _read_imports(config.imports)
+        self.splits = _split(self.folder, config)
+        """These include the frames that have been skipped."""
+        self.store = LabelStore(self.folder, _read_imports(config.imports), self.scans.digest)
+        self._reported_copies: set[str] = set()
         self._probe()
 
     def listed_ids(self, split: Split) -> list[str]:
-        return [frame_id for frame_id in self._splits[split] if frame_id not in self._imports.skipped]
+        return [frame_id for frame_id in self.splits[split] if frame_id not in self.store.imports.skipped]
 
     def has_labels(self, frame_id: str) -> bool:
-        return frame_id in self._imports.files or bool(self.folder.label_files(frame_id))
+        return self.store.has_labels(frame_id)
 
     def labels(self, frame_id: str) -> Labels:
-        return self._named_boxes(frame_id).labels(self.config.classes)
+        return self.store.boxes(frame_id).labels(self.config.classes)
 
     def other_names(self, frame_id: str) -> list[str]:
-        boxes = self._named_boxes(frame_id)
-        return [boxes.names[row] for row in np.flatnonzero(boxes.labels(self.config.classes).classes == OTHER_CLASS)]
+        known, boxes = set(map(class_key, self.config.classes)), unpacked(self.store.boxes(frame_id))
+        return [box.name for box in boxes if class_key(box.name) not in known and "role=" not in box.attributes]
 
-    def _named_boxes(self, frame_id: str) -> NamedBoxes:
-        imported = self._imports.files.get(frame_id)
-        return read_boxes(imported[-1] if imported else self.folder.label_file(frame_id))
+    def originals(self, ids: Iterable[str]) -> list[str]:
+        """A package that is unpacked among the scans brings copies of the validation clouds, and of those asked for."""
+        recorded = self.store.imports.clouds
+        validation, known = {*map(self.scans.digest, self.ids("val"))} - {""}, {*recorded.values()} - {""}
+        if not validation and not known:
+            return list(ids)
+        digests = {frame_id: self.scans.digest(frame_id) for frame_id in ids}
+        copies = {
+            one for one, found in digests.items() if found in validation or (found in known and one not in recorded)
+        }
+        if unreported := sorted(copies - self._reported_copies):
+            self._reported_copies |= copies
+            logger.warning(
+                "%d cloud(s) are copies of validation clouds, or of clouds that the run knows under other names (%s). "
+                "They are never chosen or trained on.",
+                *(len(unreported), sample_of(unreported)),
+            )
+        return [frame_id for frame_id in digests if frame_id not in copies]
 
     def _probe(self) -> None:
         """Clouds in a map's frame are refused at once. A damaged file can wait until it is needed."""
@@ -99,7 +150,7 @@ def require_centred(points: np.ndarray, path: Path) -> None:
         )
 
 
-def _split(folder: CloudFolder, config: DataConfig) -> dict[Split, list[str]]:
+def _split(folder: CloudFolder, config: CustomConfig) -> dict[Split, list[str]]:
     ids = list(folder.names)
     if config.val_ids is not None:
         listed = read_validation_ids(config.val_ids, folder)
@@ -125,10 +176,33 @@ def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:
     return set(ids)
 
 
-def _read_imports(folder: Path) -> Imports:
-    if not (imports := Imports.read(folder)).last_number:
-        if folder.name == IMPORTS and (folder.parent / "round_0/request.json").is_file():
-            return imports  # Its run is still waiting for the first.
+def _read_imports(folder: Path | None) -> Imports:
+    imports = Imports(folder)
+    if folder and not imports.last_number and not (folder.name == IMPORTS and is_run(folder.parent)):
         raise UserError(f"data.imports: {folder} holds no import. Give a run's folder `imports`, or null.")
-    log.info("Using the labels of %d frame(s) from %s.", len(imports.files.keys() - imports.skipped), folder)
+    if imports.last_number:
+        logger.info("Using the labels of %d frame(s) from %s.", len(imports.files.keys() - imports.skipped), folder)
     return imports
+
+
+def _read_track(path: Path, widths: Collection[int], frames: int) -> np.ndarray:
+    """A file with one line of numbers for each frame of a drive."""
+    try:
+        rows = np.loadtxt(read_text(path).replace(",", " ").splitlines(), ndmin=2)
+    except ValueError as error:
+        raise UserError(
+            f"{path}: {str(error).partition(';')[0].rstrip('.')}. Write one line of numbers for each cloud."
+        ) from None
+    if len(rows) != frames or rows.shape[1] not in widths or not np.isfinite(rows).all():
+        raise UserError(
+            f"{path} has {len(rows)} line(s) of {rows.shape[1]} value(s). Write one for each of the drive's {frames} "
+            f"clouds, with {' or '.join(map(str, widths))} finite number(s)."
+        )
+    return rows
+
+
+def _pose(row: np.ndarray) -> np.ndarray:
+    """From a line in KITTI odometry's form, or in TUM's: a time, a place and a quaternion."""
+    from scipy.spatial.transform import Rotation
+
+    return row.reshape(3, 4) if len(row) == 12 else np.c_[Rotation.from_quat(row[4:]).as_matrix(), row[1:4]]

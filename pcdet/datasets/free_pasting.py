@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from pcdet.config.schema import Config
-from pcdet.datasets.augmentation import Scene
-from pcdet.datasets.bank import ObjectBank
+from pcdet.datasets.augmentation import Sample
+from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.ops.geometry import enclosing_box, pairwise_bev_iou, points_per_box
 from pcdet.structures.boxes import OTHER_CLASS, Boxes
 
@@ -27,17 +27,24 @@ _AXLE_HEIGHT, _ROOF_HEIGHT = 0.6, 1.8
 
 
 def paste_anywhere(
-    scene: Scene, bank: ObjectBank, counts: Sequence[int], ground: np.ndarray, config: Config, rng: np.random.Generator
-) -> Scene:
+    scene: Sample,
+    database: GroundTruthDatabase,
+    counts: Sequence[int],
+    ground: np.ndarray,
+    config: Config,
+    rng: np.random.Generator,
+) -> Sample:
     """Add up to `counts[c]` objects of each class c. The scene hides them, and they hide what lies behind them."""
     points, own = _resize_own_objects(scene, config, rng)
-    drawn = [rng.choice(rows, _TRIES * max(n, 0)) for rows, n in zip(bank.by_class, counts, strict=True) if len(rows)]
+    drawn = [
+        rng.choice(rows, _TRIES * max(n, 0)) for rows, n in zip(database.by_class, counts, strict=True) if len(rows)
+    ]
     objects = rng.permutation(np.concatenate([np.empty(0, np.int64), *drawn]))
-    boxes, is_mirrored, kept_shares = _draw_places(bank.boxes.geometry[objects], ground, config, rng)
-    boxes[:, 2] += bank.clearances[objects]
+    boxes, is_mirrored, kept_shares = _draw_places(database.boxes.geometry[objects], ground, config, rng)
+    boxes[:, 2] += database.clearances[objects]
 
     heights = points[:, 2] - points[:, :2] @ ground[:2] - ground[2]
-    is_obstacle = (heights > _KERB_HEIGHT) & (heights < _HEADROOM + bank.clearances.max(initial=0))
+    is_obstacle = (heights > _KERB_HEIGHT) & (heights < _HEADROOM + database.clearances.max(initial=0))
     limits = np.reshape(config.data.range, (2, 3))[:, :2]
     is_free = ((boxes[:, :2] >= limits[0]) & (boxes[:, :2] <= limits[1])).all(axis=1)
     is_free &= ~pairwise_bev_iou(boxes, own.geometry).any(axis=1)
@@ -45,26 +52,26 @@ def paste_anywhere(
     objects, boxes, is_mirrored, kept_shares = (each[is_free] for each in (objects, boxes, is_mirrored, kept_shares))
 
     # Thinned as the rays spread out.
-    clouds, owners = bank.clouds_of(objects)
+    clouds, owners = database.clouds_of(objects)
     is_kept = rng.random(len(clouds)) < kept_shares[owners]
     clouds, owners = clouds[is_kept], owners[is_kept]
-    clouds = _carry(clouds, owners, bank.boxes.geometry[objects], boxes, is_mirrored)
+    clouds = _carry(clouds, owners, database.boxes.geometry[objects], boxes, is_mirrored)
 
     reach = float(np.hypot(*np.abs(limits).max(axis=0)))
     scene_rays, object_rays = (_Rays(cloud, _sensor_height(ground), reach) for cloud in (points, clouds))
     is_seen = scene_rays.covers(object_rays) & ~scene_rays.hide(object_rays, is_obstacle)
     seen, whole = (np.bincount(rows, minlength=len(objects)) for rows in (owners[is_seen], owners))
-    classes = bank.boxes.classes[objects]
-    is_clear = seen >= np.maximum(np.maximum(bank.min_points[classes], 1), _LEAST_SEEN * whole)
+    classes = database.boxes.classes[objects]
+    is_clear = seen >= np.maximum(np.maximum(database.min_points[classes], 1), _LEAST_SEEN * whole)
     is_chosen = _choose_apart(boxes, classes, is_clear, counts)
 
     is_pasted = is_seen & is_chosen[owners]
-    is_opaque = is_pasted & (bank.clearances[objects] < _KERB_HEIGHT)[owners]
+    is_opaque = is_pasted & (database.clearances[objects] < _KERB_HEIGHT)[owners]
     # The frame's own objects keep their points, or their labels would point at nothing.
     is_hidden = object_rays.hide(scene_rays, is_opaque) & (enclosing_box(points, own.geometry) < 0)
     is_hidden |= enclosing_box(points, boxes[is_chosen]) >= 0
     together = Boxes(np.concatenate([own.geometry, boxes[is_chosen]]), np.append(own.classes, classes[is_chosen]))
-    return Scene(np.concatenate([clouds[is_pasted], points.compress(~is_hidden, axis=0)]), together)
+    return Sample(np.concatenate([clouds[is_pasted], points.compress(~is_hidden, axis=0)]), together)
 
 
 def _sensor_height(ground: np.ndarray) -> float:
@@ -72,7 +79,7 @@ def _sensor_height(ground: np.ndarray) -> float:
     return float(ground[2]) + _ROOF_HEIGHT if ground[2] > -_AXLE_HEIGHT else 0.0
 
 
-def _resize_own_objects(scene: Scene, config: Config, rng: np.random.Generator) -> Scene:
+def _resize_own_objects(scene: Sample, config: Config, rng: np.random.Generator) -> Sample:
     """Resize them as pasted ones are, or they alone would teach the labelled sizes."""
     before, after = scene.boxes.geometry, scene.boxes.geometry.copy()
     is_target = scene.boxes.classes != OTHER_CLASS
@@ -81,7 +88,7 @@ def _resize_own_objects(scene: Scene, config: Config, rng: np.random.Generator) 
     owners, points = enclosing_box(scene.points, before), scene.points.copy()
     rows = np.flatnonzero(owners >= 0)
     points[rows] = _carry(points[rows], owners[rows], before, after, is_mirrored=np.zeros(len(before), bool))
-    return Scene(points, Boxes(after, scene.boxes.classes))
+    return Sample(points, Boxes(after, scene.boxes.classes))
 
 
 def _draw_places(

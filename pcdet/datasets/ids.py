@@ -1,6 +1,6 @@
 """Lists of frame ids, one to a line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from pcdet.config.spelling import speller
@@ -28,8 +28,3 @@ def read_ids(path: Path, known: Iterable[str] = ()) -> list[str]:
             raise UserError(f"{path}, line {number}: '{frame_id}' is on line {lines[frame_id]} too. Remove one.")
         lines[frame_id] = number
     return list(lines)
-
-
-def sample_of(ids: Sequence[str]) -> str:
-    """The first few ids, for a message."""
-    return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.config.schema import DataConfig
+from pcdet.config.data import KittiConfig
 from pcdet.datasets.base import Dataset, Scans, Split
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera, read_ground
 from pcdet.datasets.kitti_format.layout import Layout
@@ -15,11 +15,11 @@ from pcdet.datasets.kitti_format.scans import COLUMNS, crop_to_view, read_scan
 from pcdet.errors import UserError, suggest
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class KittiScans(Scans):
-    def __init__(self, layout: Layout, config: DataConfig) -> None:
+    def __init__(self, layout: Layout, config: KittiConfig) -> None:
         self._layout, self._config = layout, config
         self._reported: set[str] = set()
 
@@ -28,7 +28,7 @@ class KittiScans(Scans):
         points, unusable = read_scan(path)
         if unusable and frame_id not in self._reported:
             self._reported.add(frame_id)
-            log.warning("%s: left out %d point(s) with a value that is NaN, infinite or huge.", path, unusable)
+            logger.warning("%s: left out %d point(s) with a value that is NaN, infinite or huge.", path, unusable)
         if self._config.camera_view_only:
             points = crop_to_view(points, *read_camera(self._layout, frame_id))
         return np.ascontiguousarray(points[:, : self._config.point_columns])
@@ -40,9 +40,10 @@ class KittiScans(Scans):
 
 class Kitti(Dataset):
     name = "kitti"
+    Options = KittiConfig
     scans: KittiScans
 
-    def __init__(self, config: DataConfig) -> None:
+    def __init__(self, config: KittiConfig) -> None:
         super().__init__(config)
         if config.point_columns > COLUMNS:
             raise UserError(f"data.point_columns is {config.point_columns}, but KITTI's points have {COLUMNS} values.")
@@ -93,5 +94,5 @@ def _kitti_names(classes: tuple[str, ...]) -> tuple[str, ...]:
                 f"does not count, and {DONT_CARE} is none."
             )
         if name not in CLASSES:
-            log.warning("data.classes: the KITTI download has no '%s'. %s", given, suggest(given, CLASSES))
+            logger.warning("data.classes: the KITTI download has no '%s'. %s", given, suggest(given, CLASSES))
     return names

@@ -1,13 +1,15 @@
 """Frames as a detector gets them: cropped for inference; augmented, cropped and shuffled for training."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from pcdet.config.schema import Config, DataConfig
-from pcdet.datasets.augmentation import Scene, choose_objects, move, paste
-from pcdet.datasets.bank import ObjectBank
+from pcdet.config.data import DataConfig
+from pcdet.config.schema import Config
+from pcdet.datasets.augmentation import Sample, choose_objects, move, paste
 from pcdet.datasets.base import Scans
+from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.datasets.free_pasting import paste_anywhere
 from pcdet.errors import UserError
 from pcdet.progress import track
@@ -42,9 +44,9 @@ class TrainingSamples:
         self._config = config
         self._round_index = round_index
         self._grounds = _grounds(scans, labelled, config)
-        self._bank = ObjectBank.collect(scans, labelled, config, self._grounds)
+        self._database = GroundTruthDatabase.collect(scans, labelled, config, self._grounds)
 
-    def sample(self, frame_id: str, epoch: int, rotated: bool = True) -> Scene:
+    def sample(self, frame_id: str, epoch: int, rotated: bool = True) -> Sample:
         data, augment = self._config.data, self._config.augment
         if not rotated:
             augment = augment.model_copy(update={"rotation": (0, 0)})
@@ -53,14 +55,15 @@ class TrainingSamples:
         counts = np.array([augment.paste.count_of(name) for name in data.classes])
         if augment.paste.top_up:
             counts -= labels.class_counts(len(counts))
-        scene, ground = Scene(self._scans.points(frame_id), labels), self._grounds.get(frame_id)
+        sample, ground = Sample(self._scans.points(frame_id), labels), self._grounds.get(frame_id)
         if augment.paste.anywhere and ground is not None:
-            scene = paste_anywhere(scene, self._bank, counts.tolist(), ground, self._config, rng)
+            sample = paste_anywhere(sample, self._database, counts.tolist(), ground, self._config, rng)
         else:
-            scene = paste(scene, self._bank, choose_objects(labels, self._bank, counts.tolist(), rng), ground)
-        points, boxes = move(scene, augment, rng)
+            sample = paste(sample, self._database, choose_objects(labels, self._database, counts.tolist(), rng), ground)
+        boxes = replace(sample.boxes, coverage=labels.coverage)
+        points, boxes = move(Sample(sample.points, boxes), augment, rng)
         shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
-        return Scene(points.take(shuffled, axis=0), learnable(boxes, data.range))
+        return Sample(points.take(shuffled, axis=0), learnable(boxes, data.range))
 
 
 def _grounds(scans: Scans, ids: Collection[str], config: Config) -> dict[str, np.ndarray]:

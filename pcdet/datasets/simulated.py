@@ -2,12 +2,12 @@
 
 import logging
 
-from pcdet.config.schema import DataConfig
+from pcdet.config.data import KittiConfig
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.simulator import DEFAULT_FRAMES
 from pcdet.datasets.simulator.writing import is_vacant, write_dataset
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Simulated(Kitti):
@@ -15,9 +15,9 @@ class Simulated(Kitti):
 
     name = "simulated"
 
-    def __init__(self, config: DataConfig) -> None:
+    def __init__(self, config: KittiConfig) -> None:
         if is_vacant(config.root):
             write_dataset(config.root, DEFAULT_FRAMES, seed=0)
         super().__init__(config)
         if not self.simulated:
-            log.info("%s already holds data that is not simulated: reading it as KITTI.", config.root)
+            logger.info("%s already holds data that is not simulated: reading it as KITTI.", config.root)

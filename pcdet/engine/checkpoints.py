@@ -4,7 +4,7 @@ import io
 import pickle
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,36 +13,29 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor
 
-from pcdet.config.loading import differences
-from pcdet.config.model import ModelConfig
 from pcdet.config.schema import Config
+from pcdet.config.section import Role
+from pcdet.config.settings import differences, settings_of
+from pcdet.datasets.base import Scans
+from pcdet.engine.inputs import InputRecord
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.files import replacing
 from pcdet.interop.openpcdet_weights import translate_weights
-from pcdet.models.detectors import build_detector
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector, build_detector
+from pcdet.runs.migration import upgrade_checkpoint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 4 * 2**30
 
-_FREE_SETTINGS = tuple(
-    f"model.{key}"
-    for key in (
-        *("voxels.max_", "sparse.backend", "proposals", "keypoints.count", "keypoints.ignore_margin"),
-        *("roi.train_proposals", "roi.sampling", "dropout", "loss_weights"),
-        *("min_score", "class_score_share", "final_nms", "vote_iou"),
-    )
-)
-"""These may differ from training without changing what the weights mean."""
 
-
-def snapshot(detector: Detector) -> dict[str, Any]:
+def snapshot(detector: Detector, trained_input: InputRecord) -> dict[str, Any]:
     """A checkpoint's contents, on the host and apart from the live weights."""
     return {
         "pcdet_format": FORMAT_VERSION,
         "classes": list(detector.classes),
         "model": detector.config.model_dump(mode="json"),
+        "input": trained_input.model_dump(mode="json"),
         "weights": host_copy(detector.state_dict()),
     }
 
@@ -81,14 +74,28 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is cut short, damaged or not a checkpoint. Copy or download it again.") from None
     if not isinstance(contents, dict) or not contents.keys() & {"pcdet_format", "model_state"}:
         raise UserError(f"{path} was written by neither pcdet nor OpenPCDet (it has no 'model_state').")
-    return contents
+    if (
+        not isinstance(version := contents.get("pcdet_format", FORMAT_VERSION), int)
+        or not 1 <= version <= FORMAT_VERSION
+    ):
+        raise UserError(
+            f"{path}: its format is {version!r:.20}, but this pcdet reads up to {FORMAT_VERSION}. Upgrade pcdet."
+        )
+    return upgrade_checkpoint(contents) if version == 1 else contents
 
 
-def load_detector(config: Config, path: Path, runtime: Runtime) -> Detector:
-    """The detector of `config` with a checkpoint's weights, on the runtime's device and in eval mode."""
+def load_detector(
+    config: Config, path: Path, runtime: Runtime, scans: Scans | None = None, ids: Sequence[str] = ()
+) -> Detector:
+    """The detector of `config` with a checkpoint's weights, on the runtime's device and in eval mode.
+
+    Given the frames that it is wanted for, it refuses those that are unlike its training's.
+    """
     contents = read_checkpoint(Path(path))
     detector = build_detector(config)
     restore_weights(detector, contents, config, path)
+    if scans is not None and "pcdet_format" in contents and contents.get("input"):
+        InputRecord.model_validate(contents["input"]).require_alike(config.data, scans, ids, path)
     return detector.place(runtime.device, runtime.dtype).eval()
 
 
@@ -98,7 +105,7 @@ def restore_weights(detector: Detector, contents: Mapping[str, Any], config: Con
         if "pcdet_format" in contents:
             _require_same_detector(contents, config)
             weights = checked_tensors(contents.get("weights"))
-        elif detector.levelling:
+        elif "levelling.height" in expected:
             raise UserError("OpenPCDet's detectors do not level the ground. Set model.level_ground=false.")
         else:
             weights = translate_weights(
@@ -120,21 +127,22 @@ def require_finite(weights: Mapping[str, Tensor]) -> None:
             raise UserError(f"'{name}' is not finite. The file is damaged, or its training diverged.")
 
 
-def require_known_format(contents: Mapping[str, Any]) -> None:
-    if not isinstance(version := contents["pcdet_format"], int) or version != FORMAT_VERSION:
-        raise UserError(f"its format is {version!r:.20}, but this pcdet reads {FORMAT_VERSION}. Upgrade pcdet.")
-
-
 def _require_same_detector(contents: Mapping[str, Any], config: Config) -> None:
-    require_known_format(contents)
+    settings = config.model_dump()
     try:
-        model = ModelConfig.model_validate(contents.get("model"))
-        data = type(config.data).model_validate(dict(config.data) | {"classes": contents.get("classes")})
-    except ValidationError:
+        given = InputRecord.model_validate(contents["input"]) if contents.get("input") else None
+        settings["data"] |= {"classes": contents.get("classes")} | (
+            {"point_columns": given.point_columns} if given else {}
+        )
+        trained = Config.model_validate(settings | {"model": contents.get("model")})
+        changes = [
+            str(one) for one in differences(settings_of(trained), settings_of(config)) if Role.WEIGHTS in one.role
+        ]
+    except (ValidationError, AttributeError):
         raise UserError("its record of classes and model settings is damaged. Copy it again.") from None
-    trained = config.model_copy(update={"model": model, "data": data})
-    if changes := [line for line in differences(trained, config) if not line.startswith(_FREE_SETTINGS)]:
-        listed = "".join(f"\n  {line}" for line in changes[:8])
+    if given and given.heights != (heights := (config.data.range[2], config.data.range[5])):
+        changes.append(f"the heights of data.range: {list(given.heights)} -> {list(heights)}")
+    if listed := "".join(f"\n  {line}" for line in changes[:8]):
         raise UserError(f"it was trained with other settings:{listed}\nUse the config.yaml of the run that wrote it.")
 
 

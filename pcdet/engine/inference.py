@@ -10,11 +10,12 @@ import torch
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset, Scans
 from pcdet.datasets.samples import crop
-from pcdet.engine.loading import load_batches
+from pcdet.engine.prefetching import in_batches, load_batches
 from pcdet.engine.processes.jobs import spread
 from pcdet.engine.runtime import Runtime
-from pcdet.evaluation.scoring import Scores, score_detections
-from pcdet.models.detectors.base import Detector
+from pcdet.evaluation.scores import Scores
+from pcdet.evaluation.scoring import score_detections
+from pcdet.models.base import Detector
 from pcdet.progress import track
 from pcdet.structures.batches import Frames
 from pcdet.structures.boxes import Detections
@@ -26,7 +27,7 @@ def stream_frames(
     scans: Scans, ids: Sequence[str], config: Config, runtime: Runtime, description: str
 ) -> Iterator[Frames]:
     """Cropped batches on the device, in the order of `ids`."""
-    groups = [ids[start : start + runtime.batch_size] for start in range(0, len(ids), runtime.batch_size)]
+    groups = in_batches(ids, runtime.batch_size)
     batches = load_batches(partial(read_frames, scans, config.data.range), groups, runtime)
     for frames in track(batches, description, total=len(groups), unit="batch"):
         yield frames.to(runtime.device)

@@ -42,7 +42,7 @@ class Optimiser:
         kinds = {"mean": self._means, "square": self._squares, "steps": self._steps}
         return {f"{name}/{kind}": tensor for kind, tensors in kinds.items() for name, tensor in tensors.items()}
 
-    def descend(self, losses: Losses, rate: float, beta1: float) -> dict[str, Tensor]:
+    def step(self, losses: Losses, rate: float, beta1: float) -> dict[str, Tensor]:
         """Update the weights. Returns the figures to watch."""
         terms = losses.means()
         total = torch.stack(list(terms.values())).sum()
@@ -79,7 +79,7 @@ class Optimiser:
         )
 
     def _muon(self, gradients: Mapping[str, Tensor], rate: float, beta1: float) -> None:
-        """It cannot skip a step, but `EpochWatch` stops the training before spoilt weights are saved."""
+        """It cannot skip a step, but `LossMonitor` stops the training before spoilt weights are saved."""
         rate *= self._config.muon_rate
         # Layers of one shape go together, which spares a GPU most of its launches.
         for names in _by_shape(gradients):
@@ -113,7 +113,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     return matrices
 
 
-class EpochWatch:
+class LossMonitor:
     """Gathers each step's figures. On a GPU it reads many at once, which keeps the GPU's queue full."""
 
     def __init__(self) -> None:

@@ -15,8 +15,8 @@ from pcdet.engine.inference import read_frames
 from pcdet.engine.optimising import Optimiser
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step
-from pcdet.engine.training import fit_ground, make_batch
-from pcdet.models.detectors import build_detector
+from pcdet.engine.training import calibration_ids, make_batch
+from pcdet.models.base import build_detector
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.boxes import Labels
 
@@ -39,7 +39,7 @@ class TrialTraining:
         self.detector = build_detector(config).place(runtime.device, runtime.dtype)
         self._ids, self._batch_size = list(labelled), min(config.train.batch_size, len(labelled))
         self._samples = TrainingSamples(scans, labelled, config, 0)
-        fit_ground(self.detector, scans, self._ids, config)
+        self.detector.calibrate(read_frames(scans, config.data.range, calibration_ids(self._ids)))
         self._optimiser = Optimiser(self.detector, config.train, runtime.dtype)
         self._generator = torch.Generator(runtime.device)
 
@@ -53,7 +53,7 @@ class TrialTraining:
     def step(self, frames: Frames, targets: Targets) -> None:
         device = self.detector.device
         losses = self.detector.losses(frames.to(device), targets.to(device), self._generator)
-        self._optimiser.descend(losses, rate=0, beta1=0.9)["loss/total"].item()
+        self._optimiser.step(losses, rate=0, beta1=0.9)["loss/total"].item()
 
 
 def measure_pace(config: Config, scans: Scans, ids: Sequence[str], runtime: Runtime) -> Pace:
@@ -84,10 +84,10 @@ def _median_seconds(work: Callable[[int], None]) -> float:
 
 
 def _stand_in_labels(points: np.ndarray, config: Config) -> Labels:
-    """Boxes of the anchors' sizes around some of the scan's points, so that there is something to paste and match."""
-    points, anchors = crop(points, config.data.range), [config.model.anchors[name] for name in config.data.classes]
-    classes = np.repeat(np.arange(len(anchors)), _STAND_INS if len(points) else 0)
+    """Boxes of a car's size around some of the scan's points, so that there is something to paste and match."""
+    points = crop(points, config.data.range)
+    classes = np.repeat(np.arange(len(config.data.classes)), _STAND_INS if len(points) else 0)
     geometry = np.zeros((len(classes), 7), np.float32)
     geometry[:, :3] = np.random.default_rng(0).choice(points[:, :3], len(classes))
-    geometry[:, 3:6] = np.array([anchor.size for anchor in anchors])[classes]
+    geometry[:, 3:6] = 3.9, 1.6, 1.56
     return Labels(geometry, classes, pastable=np.ones(len(classes), bool))

@@ -8,18 +8,17 @@ from typing import Any
 from torch import Tensor
 
 from pcdet.config.schema import Config
-from pcdet.engine.checkpoints import checked_tensors, read_checkpoint, require_finite, require_known_format
+from pcdet.engine.checkpoints import checked_tensors, read_checkpoint, require_finite
 from pcdet.errors import UserError
 from pcdet.interop.openpcdet_weights import translate_fitting
-from pcdet.models.detectors import build_detector
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector, build_detector
 
 logger = logging.getLogger(__name__)
 
-_TRUNK = ("sparse.", "bev.")
-_TRUNK_INPUTS = ("sparse.entries.0.weight", "bev.blocks.0.0.weight")
+_TRUNK = ("encoder.", "backbone.")
+_TRUNK_INPUTS = ("encoder.sparse.entries.0.weight", "backbone.blocks.0.0.weight")
 """Their shapes follow from the points' columns and the range's height."""
-_BY_CLASS = "anchor_head."
+_BY_CLASS = "dense_head."
 _MEASURED = "levelling."
 """Each training measures this on its own frames."""
 
@@ -58,12 +57,11 @@ def _fitting(contents: Mapping[str, Any], detector: Detector) -> dict[str, Tenso
     if "pcdet_format" not in contents:
         # OpenPCDet's files do not name their classes, so a head of the right shape may still be for others.
         return translate_fitting(checked_tensors(contents["model_state"]), common, detector.config)
-    require_known_format(contents)
     saved, classes = checked_tensors(contents.get("weights")), contents.get("classes")
     weights = {name: saved[name] for name in common if name in saved and saved[name].shape == common[name].shape}
     if isinstance(classes, list) and any(name in classes for name in detector.classes):
         for name in heads:
-            axes = 2 if ".classifier." in name else 1
+            axes = 2 if ".classifier." in name and not getattr(detector.config, "own_class_anchors", False) else 1
             middle = len(fresh[name]) // len(detector.classes) ** axes
             if name in saved and saved[name].shape == (middle * len(classes) ** axes, *fresh[name].shape[1:]):
                 weights[name] = _by_class(saved[name], classes, fresh[name], detector.classes, middle)

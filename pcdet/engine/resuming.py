@@ -6,9 +6,10 @@ from pathlib import Path
 
 from pcdet.config.schema import Config
 from pcdet.engine.checkpoints import host_copy, read_checkpoint, restore_weights, snapshot, write_checkpoint
+from pcdet.engine.inputs import InputRecord
 from pcdet.engine.optimising import Optimiser
 from pcdet.errors import UserError
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector
 
 EpochLog = Mapping[str, float]
 """An epoch's mean losses and last learning rate, by name."""
@@ -17,9 +18,9 @@ EpochLog = Mapping[str, float]
 class EpochSaver:
     """Keeps a checkpoint with the optimiser's state in `path`. Writing overlaps with the next epoch."""
 
-    def __init__(self, path: Path, detector: Detector, optimiser: Optimiser) -> None:
+    def __init__(self, path: Path, detector: Detector, trained_input: InputRecord, optimiser: Optimiser) -> None:
         self._path = path
-        self._detector = detector
+        self._detector, self._input = detector, trained_input
         self._optimiser = optimiser
         self._writer = ThreadPoolExecutor(max_workers=1)
         self._writes: list[Future] = []
@@ -38,7 +39,10 @@ class EpochSaver:
             raise UserError(f"{self._path} is damaged. Delete it to start this training again.") from None
 
     def save(self, epochs: Sequence[EpochLog]) -> None:
-        contents = snapshot(self._detector) | {"optimiser": host_copy(self._optimiser.state()), "epochs": list(epochs)}
+        contents = snapshot(self._detector, self._input) | {
+            "optimiser": host_copy(self._optimiser.state()),
+            "epochs": list(epochs),
+        }
         # Where epochs outrun the disk, a write that has not begun gives way to this newer one.
         self._writes = [write for write in self._writes if not write.cancel()]
         self._writes.append(self._writer.submit(write_checkpoint, self._path, contents))

@@ -81,7 +81,7 @@ def _choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision == "fp32":
         return torch.float32
     if device.type == "cpu":
-        from pcdet.ops.tiles import NATIVE_BF16
+        from pcdet.ops.cpu.tiles import NATIVE_BF16
 
         return torch.bfloat16 if NATIVE_BF16 or precision == "bf16" else torch.float32
     if torch.cuda.get_device_capability(device) >= (8, 0):

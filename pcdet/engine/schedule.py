@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from pcdet.config.schema import TrainConfig
 from pcdet.seeding import derive_seed
@@ -61,11 +63,35 @@ class Schedule:
 
 def one_cycle(step: int, total: int, config: TrainConfig) -> tuple[float, float]:
     """The learning rate and Adam's β1."""
-    peak, (outer_beta, peak_beta) = int(config.warmup_share * total), config.momentum
-    lowest = config.learning_rate / config.warmup_divisor
-    if step < peak:
-        height = (1 - math.cos(math.pi * step / peak)) / 2
-    else:
-        height = (1 + math.cos(math.pi * (step - peak) / (total - peak))) / 2
-        lowest /= _FINAL_DIVISOR
-    return lowest + height * (config.learning_rate - lowest), outer_beta + height * (peak_beta - outer_beta)
+    return _whole_cycle(total, config)[step]
+
+
+class _Rates(torch.optim.Optimizer):
+    """It holds the rates for torch's scheduler, since our optimiser is functional."""
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self.param_groups.append(param_group | self.defaults)  # torch's own imports its compiler, which takes seconds.
+
+    def step(self, closure: Any = None) -> Any:
+        return self.param_groups[0]["lr"], self.param_groups[0]["betas"][0]
+
+
+@lru_cache(maxsize=1)
+def _whole_cycle(total: int, config: TrainConfig) -> list[tuple[float, float]]:
+    rates, peak = _Rates([{"params": []}], {"lr": 0, "betas": (0, 0)}), int(config.warmup_share * total)
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(
+        rates,
+        config.learning_rate,
+        # As in OpenPCDet, the peak lies on a whole step, and the cycle ends one step after the last.
+        total_steps=total + 1,
+        pct_start=(peak + 1 - 1e-9) / (total + 1),
+        max_momentum=config.momentum[0],
+        base_momentum=config.momentum[1],
+        div_factor=config.warmup_divisor,
+        final_div_factor=_FINAL_DIVISOR,
+    )
+    cycle = []
+    for _ in range(total):
+        cycle.append(rates.step())
+        scheduler.step()
+    return [*cycle, rates.step()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, tee
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,21 +16,22 @@ from pcdet.datasets.base import Scans
 from pcdet.datasets.samples import TrainingSamples
 from pcdet.engine.checkpoints import snapshot, write_checkpoint
 from pcdet.engine.inference import read_frames
-from pcdet.engine.loading import load_batches
-from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
+from pcdet.engine.inputs import InputRecord
+from pcdet.engine.optimising import Diverged, LossMonitor, Optimiser
+from pcdet.engine.prefetching import load_batches
 from pcdet.engine.pretrained import starting_detector
-from pcdet.engine.processes.jobs import alongside, has_followers
+from pcdet.engine.processes.jobs import has_followers, on_followers
 from pcdet.engine.processes.replicas import Learner, Replica
 from pcdet.engine.resuming import EpochLog, EpochSaver
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Schedule, Step, one_cycle
 from pcdet.errors import UserError
 from pcdet.launch import Place
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector
 from pcdet.progress import track
-from pcdet.reports.events import EventLog
-from pcdet.reports.versions import record_versions
 from pcdet.run_files import CHECKPOINT
+from pcdet.runs.events import EventLog
+from pcdet.runs.status import record_versions
 from pcdet.seeding import derive_seed
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.boxes import Labels
@@ -38,60 +40,82 @@ from pcdet.structures.outputs import Losses
 logger = logging.getLogger(__name__)
 
 LAST_EPOCH = "last_epoch.pth"
-_FRAMES_FOR_GROUND = 32
+_CALIBRATION_FRAMES = 32
 
 
 def train_detector(
-    config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int = 0
+    config: Config,
+    scans: Scans,
+    labelled: Mapping[str, Labels],
+    folder: Path,
+    runtime: Runtime,
+    round_index: int = 0,
+    after_step: Callable[[int], None] = lambda steps_left: None,
 ) -> Path:
     """Train from the start, or go on from what `folder` holds. Returns the finished checkpoint's path."""
     checkpoint, last_epoch = folder / CHECKPOINT, folder / LAST_EPOCH
     if not checkpoint.exists():
         try:
-            detector = _train(config, scans, labelled, folder, runtime, round_index)
+            contents = _train(config, scans, labelled, folder, runtime, round_index, after_step)
         except Diverged as error:
             kept = f"The last good checkpoint is {last_epoch}." if last_epoch.exists() else "No epoch had finished."
             raise UserError(
                 f"Training stopped: {error}. {kept} Look for extreme values in those frames' points and labels, "
                 "or lower train.learning_rate. Then start a new --output."
             ) from None
-        write_checkpoint(checkpoint, snapshot(detector))
+        write_checkpoint(checkpoint, contents)
     last_epoch.unlink(missing_ok=True)
     return checkpoint
 
 
 def _train(
-    config: Config, scans: Scans, labelled: Mapping[str, Labels], folder: Path, runtime: Runtime, round_index: int
-) -> Detector:
+    config: Config,
+    scans: Scans,
+    labelled: Mapping[str, Labels],
+    folder: Path,
+    runtime: Runtime,
+    round_index: int,
+    after_step: Callable[[int], None],
+) -> dict[str, Any]:
     detector = starting_detector(config).place(runtime.device, runtime.dtype).train()
-    fit_ground(detector, scans, sorted(labelled), config)
+    some = calibration_ids(sorted(labelled))
+    detector.calibrate(read_frames(scans, config.data.range, some))
+    trained_input = InputRecord.of(config.data, scans, some)
     optimiser = Optimiser(detector, config.train, runtime.dtype)
-    saver = EpochSaver(folder / LAST_EPOCH, detector, optimiser)
+    saver = EpochSaver(folder / LAST_EPOCH, detector, trained_input, optimiser)
     schedule = Schedule(labelled, config.train, config.seed, round_index)
     if logs := saver.restore(config):
         logger.info("Resuming after epoch %d of %d.", len(logs), schedule.epochs)
 
     samples = TrainingSamples(scans, labelled, config, round_index)
-    course = _Course(config, runtime, round_index, schedule, samples, first_epoch=len(logs))
+    remaining = _Epochs(config, runtime, round_index, schedule, samples, first_epoch=len(logs))
     events = EventLog(folder / "tensorboard", enumerate(logs, start=1))
     record_versions(folder, str(runtime))
-    results = course.run(_learner(detector, config.train.batch_size), optimiser, after_step=saver.check)
-    with closing(saver), closing(events), closing(results), alongside(partial(_follow, course, detector, optimiser)):
+
+    def check_and_report(steps_left: int) -> None:
+        saver.check()
+        after_step(steps_left)
+
+    results = remaining.run(_learner(detector, config.train.batch_size), optimiser, check_and_report)
+    with (
+        closing(saver),
+        closing(events),
+        closing(results),
+        on_followers(partial(_follow, remaining, detector, optimiser)),
+    ):
         for log in results:
             logs.append(log)
             saver.save(logs)
             events.add(len(logs), log)
-    return detector
+    return snapshot(detector, trained_input)
 
 
-def fit_ground(detector: Detector, scans: Scans, ids: Sequence[str], config: Config) -> None:
-    """Tell a detector that levels the ground how high that usually is."""
-    if detector.levelling:
-        detector.levelling.fit(read_frames(scans, config.data.range, ids[:: len(ids) // _FRAMES_FOR_GROUND + 1]))
+def calibration_ids(ids: Sequence[str]) -> Sequence[str]:
+    return ids[:: len(ids) // _CALIBRATION_FRAMES + 1]
 
 
 @dataclass(frozen=True, eq=False)
-class _Course:
+class _Epochs:
     """The epochs that are left. Every process runs them, and none of this touches the run's folder."""
 
     config: Config
@@ -102,7 +126,7 @@ class _Course:
     first_epoch: int
 
     def run(
-        self, learner: Learner, optimiser: Optimiser, after_step: Callable[[], None] = lambda: None
+        self, learner: Learner, optimiser: Optimiser, after_step: Callable[[int], None] = lambda steps_left: None
     ) -> Generator[EpochLog, None, None]:
         schedule, epochs = self.schedule, range(self.first_epoch, self.schedule.epochs)
         steps_left = range(self.first_epoch * schedule.epoch_length, schedule.steps)
@@ -114,16 +138,16 @@ class _Course:
 
         with closing(batches), track(steps_left, "Training") as bar:
             for epoch in epochs:
-                watch = EpochWatch()
+                watch = LossMonitor()
                 length = min(schedule.epoch_length, schedule.steps - epoch * schedule.epoch_length)
                 for step, losses in islice(results, length):
                     rate, beta1 = one_cycle(step.number, schedule.steps, self.config.train)
-                    watch.add(step, optimiser.descend(losses, rate, beta1))
+                    watch.add(step, optimiser.step(losses, rate, beta1))
                     bar.update()
-                    after_step()
+                    after_step(schedule.steps - step.number - 1)
                 yield (log := watch.means() | {"learning_rate": rate})
                 bar.set_postfix_str(f"epoch {epoch + 1}/{schedule.epochs}, loss {log['loss/total']:.3f}", refresh=False)
-            estimate_statistics(learner.detector, results)
+            estimate_statistics(learner.detector, lambda: next(results), len(schedule.statistics_passes()))
         learner.pool_statistics()
 
 
@@ -137,29 +161,25 @@ def _learner(detector: Detector, batch_size: int) -> Learner:
     return Replica(detector)
 
 
-def _follow(course: _Course, detector: Detector, optimiser: Optimiser) -> None:
+def _follow(remaining: _Epochs, detector: Detector, optimiser: Optimiser) -> None:
     with suppress(Diverged):  # Process 0 sees the same, and reports it.
-        list(course.run(Replica(detector), optimiser))
+        list(remaining.run(Replica(detector), optimiser))
 
 
 @torch.no_grad()
-def estimate_statistics(detector: Detector, passes: Iterator[tuple[Step, Losses]]) -> None:
-    """Set BatchNorm's statistics to an even average over forward passes, which `passes` makes as it is read.
+def estimate_statistics(detector: Detector, forward_pass: Callable[[], tuple[Step, Losses]], passes: int) -> None:
+    """Set BatchNorm's statistics to an even average over some forward passes.
 
     The running averages trail the weights by hundreds of steps, and an early round has no more than that.
     """
     norms = [module for module in detector.modules() if isinstance(module, torch.nn.BatchNorm1d)]
-    watch = EpochWatch()
-    _set_momentum(norms, 1)
-    for seen, (step, losses) in enumerate(passes, start=1):
+    watch = LossMonitor()
+    for count in range(1, passes + 1):
+        for norm in norms:
+            norm.momentum = 1 / count
+        step, losses = forward_pass()
         watch.add(step, {f"loss/{name}": term for name, term in losses.means().items()})
-        _set_momentum(norms, 1 / (seen + 1))
     watch.means()
-
-
-def _set_momentum(norms: Iterable[torch.nn.BatchNorm1d], momentum: float) -> None:
-    for norm in norms:
-        norm.momentum = float(momentum)
 
 
 def _compute_losses(

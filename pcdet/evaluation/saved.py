@@ -3,8 +3,8 @@
 from collections.abc import Collection, Container, Sequence
 from pathlib import Path
 
-from pcdet.datasets.ids import read_ids, sample_of
-from pcdet.errors import UserError, suggest
+from pcdet.datasets.ids import read_ids
+from pcdet.errors import UserError, sample_of, suggest
 
 NOTHING_DETECTED = "They count as frames where nothing was detected."
 

@@ -1,47 +1,40 @@
 """The dense head: a class, a box and a direction for every anchor."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcdet.config.model import ModelConfig, NmsConfig
-from pcdet.config.schema import DataConfig
+from pcdet.config.data import DataConfig
+from pcdet.config.model import NmsConfig
+from pcdet.models.base import DenseHead, TrunkOutputs
 from pcdet.models.bev_backbone import BevMap
+from pcdet.models.layers import drop
 from pcdet.models.losses import focal_if_negative, focal_if_positive, smooth_l1
 from pcdet.ops import residuals
 from pcdet.ops.boxes import bev_iou, take
 from pcdet.ops.matching import IGNORED, match_anchors
 from pcdet.ops.nms import nms
 from pcdet.structures.batches import Targets
-from pcdet.structures.outputs import LossTerm
+from pcdet.structures.outputs import Candidates, LossTerm, Proposals, Refinement, Tap, TapName
+
+if TYPE_CHECKING:
+    from pcdet.models.detectors import AnchorDetector
 
 _DIRECTION_OFFSET = 0.78539
 _PRIOR = 0.01
+_LEAD = 0.01
 
 
 class AnchorOutputs(NamedTuple):
     class_logits: Tensor
-    """(frames, anchors, classes)."""
+    """(frames, anchors, classes), or (frames, anchors, 1) where each anchor scores its own class alone."""
     regression: Tensor
     """(frames, anchors, 9): seven residuals, then two direction logits."""
-
-
-class Proposals(NamedTuple):
-    """The fields of `Candidates` that the dense head decides."""
-
-    boxes: Tensor
-    class_logits: Tensor
-    anchors: Tensor
-    valid: Tensor
-    corrections: Tensor
-
-    def moved(self, shifts: Tensor) -> "Proposals":
-        shifts = torch.where(self.valid[..., None], shifts, 0)
-        return self._replace(boxes=self.boxes + shifts, corrections=self.corrections + shifts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +48,7 @@ class AnchorTargets:
     classes: Tensor
 
 
-def _anchor_grid(config: ModelConfig, data: DataConfig, height: int, width: int) -> Tensor:
+def _anchor_grid(config: "AnchorDetector", data: DataConfig, height: int, width: int) -> Tensor:
     """(height, width, classes, headings, 7). The outermost centres lie on the range's edges."""
     anchors = [config.anchors[name] for name in data.classes]
     shapes = [
@@ -81,14 +74,16 @@ def _vote(proposals: Proposals, boxes: Tensor, class_logits: Tensor, least_iou: 
     return torch.cat([means - proposals.boxes[..., :6], turns], -1) * (weights.sum(-1, keepdim=True) > 0.5)
 
 
-class AnchorHead(nn.Module):
+class AnchorHead(DenseHead):
     grid: Tensor
     thresholds: Tensor
 
-    def __init__(self, config: ModelConfig, data: DataConfig, inputs: int, shape: tuple[int, int]) -> None:
+    def __init__(self, config: "AnchorDetector", data: DataConfig, inputs: int, shape: tuple[int, int]) -> None:
         super().__init__()
         self.per_cell = len(data.classes) * len(config.anchor_headings)
-        self.classifier = nn.Linear(inputs, self.per_cell * len(data.classes))
+        self.per_anchor = 1 if config.own_class_anchors else len(data.classes)
+        self.dropout = config.dropout
+        self.classifier = nn.Linear(inputs, self.per_cell * self.per_anchor)
         self.box = nn.Linear(inputs, self.per_cell * 7)
         self.direction = nn.Linear(inputs, self.per_cell * 2)
         nn.init.constant_(self.classifier.bias, math.log(_PRIOR / (1 - _PRIOR)))
@@ -115,39 +110,74 @@ class AnchorHead(nn.Module):
 
     @torch.no_grad()
     def propose(
-        self, outputs: AnchorOutputs, config: NmsConfig, occupied: Tensor, vote_iou: float | None = None
+        self, outputs: Sequence[Tensor], config: NmsConfig, occupied: Tensor, vote_iou: float | None = None
     ) -> Proposals:
-        """The best boxes that survive NMS, in the frames that are `occupied`."""
-        scores = outputs.class_logits.amax(-1)
+        all_logits, regression = outputs
+        scores = all_logits.amax(-1)
         best = scores.topk(min(config.top, scores.shape[1])).indices
-        boxes = self.boxes(take(outputs.regression, best), best)
-        counts = torch.where(occupied, best.shape[1], 0)
-        kept = nms(boxes, counts, config.iou, config.keep)
+        boxes, logits = self.boxes(take(regression, best), best), self._class_logits(all_logits, best)
+        kept = nms(boxes, torch.where(occupied, best.shape[1], 0), config.iou, config.keep)
         valid, kept = kept >= 0, kept.clamp(min=0)
-        anchors = best.gather(1, kept)
-        survivors, logits = (
-            torch.where(valid[..., None], values, 0)
-            for values in (take(boxes, kept), take(outputs.class_logits, anchors))
-        )
-        proposals = Proposals(survivors, logits, anchors, valid, torch.zeros_like(survivors))
-        if vote_iou is None:
-            return proposals
-        return proposals.moved(_vote(proposals, boxes, take(outputs.class_logits, best), vote_iou))
+        kept_boxes, kept_logits = (torch.where(valid[..., None], take(values, kept), 0) for values in (boxes, logits))
+        proposals = Proposals(kept_boxes, kept_logits, best.gather(1, kept), valid, torch.zeros_like(kept_boxes))
+        return proposals if vote_iou is None else proposals.moved(_vote(proposals, boxes, logits, vote_iou))
 
-    def match(self, targets: Targets) -> AnchorTargets:
+    def _class_logits(self, logits: Tensor, anchors: Tensor) -> Tensor:
+        """(frames, n, classes). An anchor that scores its own class alone takes the others from those of its cell."""
+        own, (classes, headings) = take(logits, anchors), self.grid.shape[2:4]
+        if self.per_anchor == classes:
+            return own
+        steps = torch.arange(classes, device=anchors.device) - (anchors // headings % classes)[..., None]
+        others = take(logits, (anchors[..., None] + headings * steps).flatten(1)).view_as(steps)
+        # The box is this anchor's, so its class must come first.
+        return torch.where(steps == 0, own, others.minimum(own - _LEAD))
+
+    def describe(self, trunk: TrunkOutputs, proposals: Proposals) -> Tensor:
+        """A candidate's features are those of its cell, and `refine` repeats this head on them."""
+        return trunk.bev.at(proposals.anchors // self.per_cell).float()
+
+    def refine(self, candidates: Candidates, dropout: torch.Generator | None) -> Refinement:
+        x = drop(candidates.features, self.dropout, dropout, alike=True)
+        weight, bias = (
+            torch.cat([self.classifier.weight, self.box.weight]),
+            torch.cat([self.classifier.bias, self.box.bias]),
+        )
+        both = F.linear(x, weight, bias)
+        logits, boxes = both.split([self.classifier.out_features, self.box.out_features], -1)
+        slot = (candidates.anchors % self.per_cell)[..., None, None]
+        own_logits, own_box = (
+            values.unflatten(-1, (self.per_cell, -1)).take_along_dim(slot, -2)[..., 0, :] for values in (logits, boxes)
+        )
+        taps: dict[TapName, Tap] = {"shared": Tap(x, both), "confidence": Tap(x, logits)}
+        return Refinement(own_logits.amax(-1), own_box, (candidates.features,), taps)
+
+    def refined_boxes(self, candidates: Candidates, refinement: Refinement) -> Tensor:
+        assert refinement.residuals is not None
+        boxes = residuals.decode(refinement.residuals, self.grid.view(-1, 7)[candidates.anchors])
+        boxes = boxes + candidates.corrections
+        # The proposal has already chosen between the two directions.
+        heading = candidates.boxes[..., 6:] + residuals.fold_turn(boxes[..., 6:] - candidates.boxes[..., 6:])
+        return torch.cat([boxes[..., :6], heading], -1) * candidates.valid[..., None]
+
+    def assign(self, targets: Targets) -> AnchorTargets:
         states = match_anchors(self.grid, self.thresholds, targets.boxes, targets.classes)
         frames, anchors = (states >= 0).nonzero(as_tuple=True)
         truth = frames, states[frames, anchors]
-        return AnchorTargets(states != IGNORED, frames, anchors, targets.boxes[truth], targets.classes[truth])
+        counted = states != IGNORED
+        if targets.regions is not None:
+            cells = self.grid[:, :, 0, 0].flatten(0, 1).expand(len(states), -1, -1)
+            counted &= (states >= 0) | targets.is_labelled(cells).repeat_interleave(self.per_cell, 1)
+        return AnchorTargets(counted, frames, anchors, targets.boxes[truth], targets.classes[truth])
 
-    def losses(self, outputs: AnchorOutputs, targets: AnchorTargets) -> dict[str, LossTerm]:
+    def losses(self, outputs: Sequence[Tensor], assigned: AnchorTargets) -> dict[str, LossTerm]:
+        outputs, targets = AnchorOutputs(*outputs), assigned
         frame_count, per_frame = targets.counted.shape
         flat = targets.frames * per_frame + targets.anchors
         logits, regression = (values.flatten(0, 1).index_select(0, flat) for values in outputs)
 
         # Every logit is first scored as a negative, and the few positives are then put right.
         as_negatives = (focal_if_negative(outputs.class_logits) * targets.counted[..., None]).sum((1, 2))
-        own_logits = logits.gather(1, targets.classes[:, None])[:, 0]
+        own_logits = logits.gather(1, targets.classes[:, None] % self.per_anchor)[:, 0]
         error = regression[:, :7] - residuals.encode(targets.boxes, self.grid.view(-1, 7)[targets.anchors])
         half_turns = (targets.boxes[:, 6] - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi
         per_positive = [

@@ -1,7 +1,8 @@
-"""The one layer that every part is built from, and stacks of it."""
+"""The one layer that every part is built from, stacks of it, and their random numbers."""
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import cast
 
@@ -58,3 +59,11 @@ def drop(x: Tensor, share: float, generator: torch.Generator | None, alike: bool
         return x
     noise = torch.rand(x.shape[1:] if alike else x.shape, generator=generator, device=x.device)
     return x * noise.ge_(share).div_(1 - share)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """torch's layers draw their weights from its global generator. Afterwards, that is as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcdet.models.anchor_head import Proposals
 from pcdet.ops.ground import ground_planes, height_at
 from pcdet.structures.batches import Frames, Targets
+from pcdet.structures.outputs import Proposals
 
 
 class Levelling(nn.Module):

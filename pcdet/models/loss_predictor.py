@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pcdet.models.seeded import seeded
+from pcdet.models.layers import seeded
 
 
 class LossPredictor(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcdet.models.seeded import seeded
+from pcdet.models.layers import seeded
 
 HIDDEN_WIDTHS = (512, 100)
 
@@ -24,7 +24,7 @@ class Proxy(nn.Module):
         with seeded(seed):
             self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in widths)
             self.input_sketches = nn.ParameterList(gaussian(inputs + 1) for inputs, _ in widths)
-            self.slope_sketches = nn.ParameterList(gaussian(outputs) for _, outputs in widths)
+            self.gradient_sketches = nn.ParameterList(gaussian(outputs) for _, outputs in widths)
 
     def forward(self, embeddings: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Each layer's inputs, and each layer's outputs. The last of those is the prediction."""
@@ -46,10 +46,12 @@ class Proxy(nn.Module):
         """(frames, sketch width), whose dot products estimate the tangent kernel of the summed outputs."""
         with torch.enable_grad():
             inputs, outputs = self(embeddings)
-            slopes = torch.autograd.grad(outputs[-1].sum(), outputs)
+            gradients = torch.autograd.grad(outputs[-1].sum(), outputs)
         terms = [
             # The last column meets the 1 that stands for the bias.
-            functional.linear(layer_input.detach(), p[:, :-1], p[:, -1]).double() * (slope @ q.T)
-            for layer_input, slope, p, q in zip(inputs, slopes, self.input_sketches, self.slope_sketches, strict=True)
+            functional.linear(layer_input.detach(), p[:, :-1], p[:, -1]).double() * (gradient @ q.T)
+            for layer_input, gradient, p, q in zip(
+                inputs, gradients, self.input_sketches, self.gradient_sketches, strict=True
+            )
         ]
         return torch.stack(terms).sum(0) * terms[0].shape[1] ** 0.5

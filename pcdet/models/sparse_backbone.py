@@ -36,7 +36,6 @@ class SparseBackbone(nn.Module):
         for window in (*DOWNSAMPLING, FLATTENING):
             shape = window.output_shape(shape)
         self.bev_width = shape[0] * config.out_width
-        self.bev_shape = shape[1:]
 
     def forward(self, sites: Sites, voxels: Tensor, dtype: torch.dtype) -> list[Volume]:
         """Each stage's output, then the flattened volume."""

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import Kernel, jitable
-from pcdet.ops.sampling import squared_length
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
+from pcdet.ops.sampling_buckets import squared_length
 from pcdet.ops.sorting import stable_sort
 
 _SIDE = 128

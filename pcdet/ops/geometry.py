@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from pcdet.ops.kernels import HALF, ONE, ZERO, Kernel, jitable, single
+from pcdet.ops.jit import HALF, ONE, ZERO, jitable, single
+from pcdet.ops.kernels import Kernel
 
 _ROUNDING = single(1e-6)
 _TINY = single(1e-12)
@@ -136,3 +137,11 @@ def points_per_box(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def _one_group(rows: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows, np.float32)[None]
+
+
+@jitable
+def overlaps_kept(boxes: np.ndarray, box: int, kept: np.ndarray, found: int, threshold: float) -> bool:
+    for slot in range(found):  # noqa: SIM110 - numba has no generator expressions
+        if bev_iou(boxes[kept[slot]], boxes[box]) > threshold:
+            return True
+    return False

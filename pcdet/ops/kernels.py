@@ -1,30 +1,15 @@
 """Turns a function of one element into a compiled loop on the CPU, or a kernel on a GPU."""
 
-import hashlib
-import inspect
 from collections.abc import Callable
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
 
+from pcdet.ops.jit import OPTIONS, cache_name, jitable, single
 
-def single(value: float) -> float:
-    """A constant for kernels. Python's own are float64, and would drag whole expressions into double precision."""
-    return cast(float, np.float32(value))
-
-
-ZERO, HALF, ONE = single(0), single(0.5), single(1)
-
-# Without numba's runtime, a function cannot allocate, and threads do not fight over reference counts.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _CHUNKS_PER_THREAD = 8
-
-jitable = register_jitable(**_OPTIONS)
-"""Makes a function callable from kernels on either device."""
 
 
 class Kernel:
@@ -70,7 +55,7 @@ class Kernel:
             for index in range(start, stop):
                 element(index, *args)
 
-        return self._compile(serial, **_OPTIONS)
+        return self._compile(serial, **OPTIONS)
 
     @cached_property
     def _parallel(self) -> Callable[..., None]:
@@ -89,21 +74,6 @@ class Kernel:
     def _compile(self, loop: Callable[..., None], **options: Any) -> Callable[..., None]:
         loop.__qualname__ = cache_name(self.element, loop.__name__)
         return numba.njit(cache=True, nogil=True, **options)(loop)
-
-
-def cache_name(function: Callable, variant: str) -> str:
-    """What numba should cache a kernel as. By itself, it misses edits to the functions that the kernel calls."""
-    return f"{function.__name__}.{variant}.{_source_digest(function)}"
-
-
-def _source_digest(function: Callable) -> str:
-    digest = hashlib.blake2b(Path(inspect.getfile(function)).read_bytes(), digest_size=8)
-    for name in function.__code__.co_names:
-        callee = function.__globals__.get(name)
-        callee = getattr(callee, "_defn", callee)
-        if inspect.isfunction(callee) and callee.__module__.startswith("pcdet."):
-            digest.update(_source_digest(callee).encode())
-    return digest.hexdigest()
 
 
 def _as_array(value: Any) -> Any:

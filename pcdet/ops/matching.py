@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import HALF, ZERO, Kernel, jitable, single
+from pcdet.ops.jit import HALF, ZERO, jitable, single
+from pcdet.ops.kernels import Kernel
 
 BACKGROUND, IGNORED = -1, -2
 _TIE = single(1 - 1e-6)

@@ -4,16 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.geometry import bev_iou
-from pcdet.ops.kernels import Kernel, jitable
-
-
-@jitable
-def overlaps_kept(boxes: np.ndarray, box: int, kept: np.ndarray, found: int, threshold: float) -> bool:
-    for slot in range(found):  # noqa: SIM110 - numba has no generator expressions
-        if bev_iou(boxes[kept[slot]], boxes[box]) > threshold:
-            return True
-    return False
+from pcdet.ops.geometry import overlaps_kept
+from pcdet.ops.kernels import Kernel
 
 
 @Kernel

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.jit import ZERO
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.sorting import stable_sort
 from pcdet.ops.sparse.sites import Arrival, Sites, Triple, site_key
 from pcdet.structures.batches import Frames

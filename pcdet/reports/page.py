@@ -40,7 +40,7 @@ Kind = TypeVar("Kind", bound=Block)
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     blocks: Sequence[Block]
 
@@ -51,7 +51,7 @@ class Part:
 
     title: str
     lead: Sequence[Note]
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     simulated: bool = False
 
     def blocks(self, kind: type[Kind]) -> list[Kind]:

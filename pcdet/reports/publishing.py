@@ -7,13 +7,12 @@ from pathlib import Path
 
 from pcdet.config.loading import dump_config
 from pcdet.files import write_text
-from pcdet.reports.curves import Line, Panel, Point, plot_curves
-from pcdet.reports.events import EventLog
-from pcdet.reports.exports import as_csv
-from pcdet.reports.figures import INK, Look, as_svg, nth_look, styled
+from pcdet.reports.figures import INK, Line, Look, Panel, Point, as_svg, nth_look, plot_curves, styled
 from pcdet.reports.measures import BOXES, FRAMES, Measure, class_ap, mean_ap, metric_of
-from pcdet.reports.page import Listing, Note, Part, Picture, Section, render
+from pcdet.reports.page import Listing, Note, PageSection, Part, Picture, render
 from pcdet.reports.summary import RunSummary
+from pcdet.reports.tables import as_csv
+from pcdet.runs.events import EventLog
 
 
 def publish(summary: RunSummary, folder: Path) -> None:
@@ -31,10 +30,10 @@ def render_page(summary: RunSummary) -> str:
     config = summary.config
     rounds = replace(summary.rounds_table(), title="", note="Queried frames and boxes leave out the initial set.")
     sections = [
-        Section("Learning curve", [_learning_curve(summary)]),
-        Section("Rounds", [rounds, *(Note(f"Note: {note}") for note in summary.ap_notes)]),
-        Section("Budget", [Note("", summary.budget_notes()), summary.labels_table()]),
-        Section("Time", [replace(summary.time_table(), title=""), Listing("Settings", dump_config(config))]),
+        PageSection("Learning curve", [_learning_curve(summary)]),
+        PageSection("Rounds", [rounds, *(Note(f"Note: {note}") for note in summary.notes)]),
+        PageSection("Budget", [Note("", summary.budget_notes()), summary.labels_table()]),
+        PageSection("Time", [replace(summary.time_table(), title=""), Listing("Settings", dump_config(config))]),
     ]
     lead = Note(f"Data set {config.data.name}, seed {config.seed}. {summary.latest_line()}")
     return render([Part(f"{config.active.strategy.name} on {config.model.name}", [lead], sections, summary.simulated)])

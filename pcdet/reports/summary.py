@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
 
 from pcdet.config.schema import Config
+from pcdet.files import read_text
 from pcdet.reports.tables import Table, duration, share
-from pcdet.reports.waiting import Waiting
+from pcdet.runs.manifest import Manifest
+from pcdet.runs.migration import read_result
+from pcdet.runs.rounds import Outcome, Purchase, Round, read_metrics
+from pcdet.runs.selection import NOTES
+from pcdet.runs.waiting import Waiting
 
-"""Among the notes of a round's scores."""
+_HALF_SCORED = "The validation labels have changed, and some rounds are not scored on them yet. Resume the run."
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,20 @@ class RoundSummary:
     """The frames that this round added, in selection order."""
     label_digest: str = ""
     validation_digest: str = ""
+    selection_notes: tuple[str, ...] = ()
+    """The strategy gave these warnings as it chose the round's frames."""
+
+    @classmethod
+    def read(cls, folder: Path, index: int, purchase: Purchase, outcome: Outcome, seconds: Mapping[str, float]) -> Self:
+        notes = read_text(folder / NOTES).splitlines() if (folder / NOTES).exists() else []
+        return cls(
+            *(index, purchase.frames, purchase.boxes, purchase.frames_with, outcome.mean_ap, outcome.class_ap, seconds),
+            metrics=read_metrics(folder) if outcome.class_ap else {},
+            ids=purchase.ids,
+            label_digest=purchase.label_digest,
+            validation_digest=outcome.validation_digest,
+            selection_notes=tuple(notes),
+        )
 
     @property
     def boxes(self) -> int:
@@ -54,6 +75,15 @@ class RunSummary:
     @property
     def last(self) -> RoundSummary:
         return self.rounds[-1]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the metric says of its figures, and the strategy of its picks."""
+        rounds: dict[str, list[str]] = {}
+        for one in self.rounds:
+            for note in one.selection_notes:
+                rounds.setdefault(note, []).append(str(one.index))
+        return [*self.ap_notes, *(f"In round {', '.join(indices)}: {note}" for note, indices in rounds.items())]
 
     @property
     def finished(self) -> bool:
@@ -84,13 +114,13 @@ class RunSummary:
         return {
             "round": one.index,
             "frames": one.frames,
-            "boxes": one.boxes,
+            "boxes": one.boxes if one.class_boxes else None,
             "map": None if one.mean_ap is None else round(one.mean_ap, 4),
             "queried_frames": self.queried_frames(one),
             "queried_boxes": self.queried_boxes(one),
             "overshoot": self.overshoot(one),
-            **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=True)},
-            **{f"queried_boxes_{name}": n for name, n in zip(classes, self.queried_class_boxes(one), strict=True)},
+            **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=False)},
+            **{f"queried_boxes_{name}": n for name, n in zip(classes, self.queried_class_boxes(one), strict=False)},
             **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
         }
 
@@ -104,7 +134,7 @@ class RunSummary:
         next_steps = [str(self.waiting)] if self.waiting else []
         if not self.rounds:
             return "".join(next_steps)
-        notes = [*self.budget_notes(), *(f"Note: {note}" for note in self.ap_notes)]
+        notes = [*self.budget_notes(), *(f"Note: {note}" for note in self.notes)]
         return "\n\n".join([str(self.rounds_table()), str(self.labels_table()), "\n".join(notes), *next_steps])
 
     def rounds_table(self) -> Table:
@@ -113,7 +143,7 @@ class RunSummary:
         rows = []
         for one in self.rounds:
             counts = [one.index, one.frames, one.boxes, self.queried_frames(one), self.queried_boxes(one)]
-            aps = [*(one.class_ap[name] for name in scored), one.mean_ap]
+            aps = [*(one.class_ap.get(name) for name in scored), one.mean_ap]
             rows.append([*(f"{count:,}" for count in counts), *("-" if ap is None else f"{ap:.2f}" for ap in aps)])
         return Table("Rounds", header, rows)
 
@@ -151,3 +181,25 @@ class RunSummary:
         elif not self.finished:
             notes.append(f"Unfinished: round {last.index} of {active.rounds} is done.")
         return notes
+
+
+def summarise(run: Path, manifest: Manifest, rounds: int) -> RunSummary:
+    """The first `rounds` rounds, which are finished. A run of `train` counts as one round."""
+    summaries = []
+    notes: tuple[str, ...] = ()
+    if manifest.command == "train":
+        result = read_result(run, manifest)
+        summaries, notes = [RoundSummary.read(run, 0, result.purchase, result.outcome, {})], result.outcome.notes
+    else:
+        outcomes = [Outcome.read(Round(run, index).outcome) for index in range(rounds)]
+        for index, outcome in enumerate(outcomes):
+            # Rounds are scored again from the first on, so one that differs from it is on an earlier validation set.
+            if outcome.validation_digest == outcomes[0].validation_digest:
+                notes = outcome.notes
+            else:
+                outcome, notes = Outcome.unscored(), (*dict.fromkeys([*notes, _HALF_SCORED]),)
+            this = Round(run, index)
+            purchase, seconds = Purchase.read(this.purchase), this.seconds().model_dump()
+            summaries.append(RoundSummary.read(this.folder, index, purchase, outcome, seconds))
+    frames = manifest.train.frames if manifest.train else 0, manifest.validation.frames
+    return RunSummary(manifest.config, tuple(summaries), *frames, bool(manifest.simulated), notes)

@@ -1,4 +1,4 @@
-"""Buys the frames whose objects are the newest and the scarcest for their cost."""
+"""The chance of each sighting, and the frames whose objects are newest and scarcest for their cost."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,11 @@ from pcdet.selection.ranking import Chosen
 
 _SCENE_LEEWAY = 2
 """Looks are at most this many times as far apart as their scenes: in a copy, a new place is the detector's noise."""
+SHARPNESS = 2.0
+"""Focal loss leaves scores too close to one half. Doubling the logits undoes that."""
+_MAX_OFFSET, _HALVINGS = 10.0, 40
+_UNSEEN = 0.5
+"""Added to each count, so that a class with no box yet is still looked for."""
 
 
 class Sightings(NamedTuple):
@@ -78,3 +83,14 @@ def cover_cheaply(pool: Sightings, bought: Sightings, stock: np.ndarray, costs: 
         stock, taken[best] = stock + objects[best], True
         novelty.cover(best)
     return Chosen.of(picks)
+
+
+def fit_offsets(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(classes,): those with which σ(SHARPNESS × logits + offsets) sums to `counts` over the rows."""
+    low, high = np.full(len(counts), -_MAX_OFFSET), np.full(len(counts), _MAX_OFFSET)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        expected = (1 + np.tanh((SHARPNESS * logits + middle) / 2)).sum(0) / 2
+        too_many = expected > counts + _UNSEEN
+        low, high = np.where(too_many, low, middle), np.where(too_many, middle, high)
+    return (low + high) / 2

@@ -5,9 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from pcdet.selection.distances import Distances
 from pcdet.selection.ranking import first_least
-from pcdet.selection.spread import kmeans_seeds
+from pcdet.selection.spread import Distances, kmeans_seeds
 
 Clustering = Literal["kmeans++", "kmedoids", "kmeans", "gmm"]
 

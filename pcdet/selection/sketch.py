@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Sketch:
@@ -34,7 +34,7 @@ class Sketch:
         return shuffled.mul_(weights).unflatten(-1, (-1, self.width)).sum(-2)
 
     def _draw(self, length: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        log.info("To stay under active.memory_cap_gib, %d values are reduced at random to %d.", length, self.width)
+        logger.info("To stay under active.memory_cap_gib, %d values are reduced at random to %d.", length, self.width)
         generator = torch.Generator().manual_seed(self._seed)
         sources = torch.randperm(length, generator=generator)
         weights = torch.randint(2, (length,), generator=generator) * 2.0 - 1 if self._signed else torch.ones(length)

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcdet.selection.distances import Distances
-from pcdet.selection.spread import kmeans_seeds
-from pcdet.strategies.base import Picks, Strategy
+from pcdet.selection.spread import Distances, kmeans_seeds
+from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,6 +20,10 @@ class Badge(Strategy):
     """Frames whose gradients are large and unlike each other."""
 
     name = "badge"
+
+    @property
+    def needs(self) -> Signal:
+        return Signal.GRADIENTS
 
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         sketch = pool.sketch()

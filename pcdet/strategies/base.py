@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from pcdet.config.section import Section
+from pcdet.config.layers import STRATEGY
+from pcdet.config.problems import Problems, type_problems
+from pcdet.config.section import Section, keys_of, register
 from pcdet.errors import UserError
-from pcdet.registry import Registry
+from pcdet.plugins import load_plugins
+from pcdet.registry import STRATEGIES
 from pcdet.selection.ranking import top_k
 
 if TYPE_CHECKING:
@@ -23,13 +28,19 @@ if TYPE_CHECKING:
     from pcdet.strategies.pool import LabelledSet, Pool
     from pcdet.strategies.view import View
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-BUILT_IN = (
-    *("random", "entropy", "llal", "coreset", "badge", "mc_mi", "mc_reg", "ltc", "consensus"),
-    *("crb", "stone", "bait", "kecor", "ddfh", "thrift"),
-)
-STRATEGIES: Registry[Strategy] = Registry("strategy", __package__, BUILT_IN)
+
+class Signal(Flag):
+    """What a view can offer. A detector gives all of these, and a folder of predictions only the first."""
+
+    NONE = 0
+    DETECTIONS = auto()
+    CLASS_LOGITS = auto()
+    EMBEDDINGS = auto()
+    DROPOUT_PASSES = auto()
+    GRADIENTS = auto()
+    LOSSES = auto()
 
 
 class Stage(NamedTuple):
@@ -55,14 +66,26 @@ class Strategy(Section):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "name" in cls.model_fields:
-            raise UserError(f"{cls.__name__}: write name = '...' without an annotation, which would make it an option.")
-        if "name" in vars(cls):
-            STRATEGIES.add(cls.name, cls)
+        register(cls, STRATEGIES)
+
+    @classmethod
+    def from_config(cls, config: Config) -> Self:
+        """A new instance, with its options checked."""
+        if inspect.isabstract(cls):
+            missing = " and ".join(sorted(cls.__abstractmethods__))
+            raise UserError(f"Strategy '{cls.name}' is incomplete. Give {cls.__name__} the method {missing}.")
+        try:
+            strategy = cls.model_validate(config.active.strategy.options)
+        except ValidationError as error:
+            problems = type_problems(error, keys_of(cls, STRATEGY), STRATEGY)
+            raise Problems(replace(found, text=f"for '{cls.name}', {found.text}") for found in problems) from None
+        strategy.check(config)
+        return strategy
 
     @property
-    def needs_detector(self) -> bool:
-        return True
+    def needs(self) -> Signal:
+        """The signals that it reads. A source that lacks one is refused before any frame is scanned."""
+        return Signal.DETECTIONS
 
     def check(self, config: Config) -> None:
         """Raise `UserError` if the options cannot work with the rest of the config."""
@@ -89,7 +112,7 @@ class RankingStrategy(Strategy):
             raise UserError(f"Strategy '{self.name}' must score each frame with one number, not {scores.shape[1:]}.")
         best = top_k(-scores if self.lowest_first else scores, count)
         if unscored := np.isnan(scores[best]).sum():
-            log.warning("%s fell back to random order for %d frames that it could not score.", self.name, unscored)
+            logger.warning("%s fell back to random order for %d frames that it could not score.", self.name, unscored)
         return Picks(best, scores[best])
 
 
@@ -100,12 +123,17 @@ class DropoutStrategy(Strategy):
     """Of the head, with dropout on."""
 
     @property
-    def needs_dropout(self) -> bool:
-        return True
+    def needs(self) -> Signal:
+        return Signal.DETECTIONS | Signal.DROPOUT_PASSES
 
     def check(self, config: Config) -> None:
-        if self.needs_dropout and config.model.dropout == 0:
+        if Signal.DROPOUT_PASSES in self.needs and config.model.dropout == 0:
             raise UserError(
                 f"Strategy '{self.name}' compares dropout passes, which are all alike when model.dropout is 0. "
                 "Set model.dropout, for example to 0.3."
             )
+
+
+def create_strategy(config: Config) -> Strategy:
+    load_plugins(config.plugins)
+    return STRATEGIES[config.active.strategy.name].from_config(config)

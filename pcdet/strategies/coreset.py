@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pcdet.selection.spread import k_centre
-from pcdet.strategies.base import Picks, Strategy
+from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
     from pcdet.strategies.pool import LabelledSet, Pool
@@ -17,6 +17,10 @@ class Coreset(Strategy):
     """The frames farthest from all that is labelled or picked."""
 
     name = "coreset"
+
+    @property
+    def needs(self) -> Signal:
+        return Signal.EMBEDDINGS
 
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         sketch = pool.sketch(len(pool) + len(labelled))

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 from pcdet.selection.density import AbsentClass, BoxDensities, balance_densities
 from pcdet.selection.prototypes import Clustering, choose_prototypes
 from pcdet.strategies.base import Picks
-from pcdet.strategies.staged import StagedStrategy, Step
+from pcdet.strategies.staged import Filter, StagedStrategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pcdet.strategies.view import View
     from pcdet.structures.outputs import Refinement
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
@@ -54,11 +54,13 @@ class Crb(StagedStrategy):
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         if not self.stages:
             return Picks(range(count))
-        densities = BoxDensities(*pool.map_detections(lambda view: view.densities, keep=self.needs_dropout))
+        densities = BoxDensities(
+            *pool.map_detections(lambda view: view.densities, keep=self.gradient_stage in self.stages)
+        )
         steps = (
-            Step("concise_labels", self.candidates or 5 * count, partial(self.most_even, pool)),
-            Step("prototypes", self.prototypes or 3 * count, partial(self._representative, pool, rng)),
-            Step("density_balance", count, partial(self._balanced, pool, densities)),
+            Filter("concise_labels", self.candidates or 5 * count, partial(self.most_even, pool)),
+            Filter("prototypes", self.prototypes or 3 * count, partial(self._representative, pool, rng)),
+            Filter("density_balance", count, partial(self._balanced, pool, densities)),
         )
         return self.funnel(pool, count, steps)
 
@@ -87,5 +89,7 @@ class Crb(StagedStrategy):
             survivors = self.most_even(pool, survivors, len(survivors))
         estimates = densities.estimates(survivors, self.percentiles, self.bandwidth)
         if not estimates:
-            log.warning("crb has no class with a range of point densities, and fell back to the earlier stages' order.")
+            logger.warning(
+                "crb has no class with a range of point densities, and fell back to the earlier stages' order."
+            )
         return survivors[balance_densities(estimates, len(survivors), size, self.absent_class)]

@@ -9,9 +9,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from pcdet.selection.balance import entropy
-from pcdet.selection.discrepancy import LABELLED, ClassBoxes, pick_in_instalments
-from pcdet.selection.layout import tsne_layout
-from pcdet.strategies.base import Picks, Strategy
+from pcdet.selection.discrepancy import LABELLED, ClassBoxes, pick_in_instalments, tsne_layout
+from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from pcdet.strategies.pool import DetectionRows, LabelledSet, Pool
     from pcdet.strategies.view import View
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MIN_DETECTIONS = 4
 _CONFIDENCE, _GEOMETRY, _EMBEDDING = 0, slice(1, 8), slice(8, None)
@@ -37,6 +36,10 @@ class Ddfh(Strategy):
     tsne_sample: int = Field(3000, ge=MIN_DETECTIONS)
     """The most detections of a class that t-SNE is fitted on. The others are placed by their nearest neighbours."""
 
+    @property
+    def needs(self) -> Signal:
+        return Signal.DETECTIONS | Signal.EMBEDDINGS
+
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         from pcdet.progress import track
 
@@ -45,10 +48,10 @@ class Ddfh(Strategy):
         for index, name in enumerate(track(pool.classes, "Fitting t-SNE and mixtures", unit="class")):
             rows = np.flatnonzero(classes == index)
             if len(rows) < MIN_DETECTIONS:
-                log.warning("ddfh found only %d of %s, and fell back to the other classes.", len(rows), name)
+                logger.warning("ddfh found only %d of %s, and fell back to the other classes.", len(rows), name)
                 continue
             if len(rows) > self.tsne_sample:
-                log.info("t-SNE is fitted on %d of the %d detections of %s.", self.tsne_sample, len(rows), name)
+                logger.info("t-SNE is fitted on %d of the %d detections of %s.", self.tsne_sample, len(rows), name)
             layout = tsne_layout(values[rows, _EMBEDDING], self.perplexity, self.tsne_sample, rng)
             boxes.append(ClassBoxes(np.c_[layout, values[rows, _GEOMETRY]], frames[rows], self.components, rng))
         in_pool = frames != LABELLED

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from pcdet.strategies.base import RankingStrategy
+from pcdet.strategies.base import RankingStrategy, Signal
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pcdet.strategies.pool import LabelledSet
     from pcdet.strategies.view import View
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Llal(RankingStrategy):
@@ -32,6 +32,10 @@ class Llal(RankingStrategy):
 
     _predictor: LossPredictor | None = None
 
+    @property
+    def needs(self) -> Signal:
+        return Signal.EMBEDDINGS | Signal.LOSSES
+
     def fit(self, labelled: LabelledSet, rng: np.random.Generator) -> None:
         from pcdet.models.loss_predictor import train_loss_predictor
 
@@ -40,7 +44,7 @@ class Llal(RankingStrategy):
 
         examples = labelled.examples(signals)
         if not examples or len(examples[0]) < 2:
-            log.warning("llal needs two labelled frames with points to learn from, so it cannot score any frame.")
+            logger.warning("llal needs two labelled frames with points to learn from, so it cannot score any frame.")
             return
         valid, losses, *layers = examples
         self._predictor = train_loss_predictor(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pcdet.strategies.base import RankingStrategy
+from pcdet.strategies.base import RankingStrategy, Signal
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,6 +17,10 @@ class Ltc(RankingStrategy):
 
     name = "ltc"
     lowest_first = True
+
+    @property
+    def needs(self) -> Signal:
+        return Signal.DETECTIONS | Signal.CLASS_LOGITS
 
     def score(self, view: View) -> Tensor:
         from pcdet.ops.boxes import paired_iou_3d

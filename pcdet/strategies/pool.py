@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pcdet.datasets.base import FrameInfo
 from pcdet.errors import UserError
 from pcdet.seeding import derive_seed
 from pcdet.selection.sketch import Sketch
@@ -17,15 +18,11 @@ from pcdet.strategies.view import View
 from pcdet.structures.batches import Targets
 from pcdet.structures.boxes import Labels
 
-Signal = Callable[[View], Tensor]
-Signals = Callable[[View], Sequence[Tensor]]
+Reader = Callable[[View], Tensor]
+Readers = Callable[[View], Sequence[Tensor]]
 
 MIN_SKETCH_WIDTH = 32
 MAX_EXAMPLES = 4000
-
-
-class BlankPoolError(Exception):
-    """No frame of the pool has a point in range, so a strategy has nothing to work on."""
 
 
 class DetectionRows(NamedTuple):
@@ -38,7 +35,7 @@ class DetectionRows(NamedTuple):
 
 
 class FrameSet:
-    """Frames in a seeded random order, whatever order they were given in. Ties go to the earlier frame."""
+    """Frames in a seeded random order, whatever order they were given in. A frame's position never changes."""
 
     description: ClassVar[str] = "Scanning"
 
@@ -46,16 +43,19 @@ class FrameSet:
         self._scanner = scanner
         self.ids = sorted(set(ids), key=lambda frame_id: derive_seed(scanner.seed, "order", frame_id))
         self.classes = scanner.config.data.classes
-        self.candidate_count = scanner.config.model.proposals.keep
+        self.candidate_count = scanner.candidate_count
         self.device = scanner.device
         self.batched = True
         """Otherwise frames are scanned one by one, and not even their rounding depends on the batch size."""
         self._class_counts = None if self.ids else np.zeros((0, len(self.classes)), int)
-        self._blank_ids: list[str] | None = None
-        """Where frames with no points in range are set aside, if they are."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def info(self) -> list[FrameInfo]:
+        """Each frame's drive, time and pose, as far as they are known."""
+        return list(map(self._scanner.scans.info, self.ids))
 
     @property
     def is_scanned(self) -> bool:
@@ -74,29 +74,25 @@ class FrameSet:
         subset = copy(self)
         subset.ids = [self.ids[position] for position in positions]
         subset._class_counts = None if self._class_counts is None else self._class_counts[positions]
-        subset._blank_ids = None
         return subset
 
-    def map(self, signal: Signal, keep: bool = False) -> np.ndarray:
+    def map(self, signal: Reader, keep: bool = False) -> np.ndarray:
         """The rows of `signal(view)`, one for each frame.
 
         Say `keep` if some of the frames will be mapped again: they then skip the trunk, memory permitting.
         """
         return self.map_many(lambda view: [signal(view)], keep)[0] if self.ids else np.empty((0, 0), np.float32)
 
-    def map_many(self, signals: Signals, keep: bool = False) -> list[np.ndarray]:
+    def map_many(self, signals: Readers, keep: bool = False) -> list[np.ndarray]:
         """Like `map`, for a function that returns several tensors."""
         results: list[np.ndarray] = []
-        filled = 0
         for rows, parts in self._scan(signals, keep):
             results = results or [np.empty((len(self), *part.shape[1:]), part.dtype) for part in parts]
-            parts = [part[rows] for part in parts]
             for result, part in zip(results, parts, strict=True):
-                result[filled : filled + len(part)] = part
-            filled += len(parts[0])
-        return [result[:filled] for result in results]
+                result[rows] = part
+        return results
 
-    def map_detections(self, signal: Signal, keep: bool = False) -> DetectionRows:
+    def map_detections(self, signal: Reader, keep: bool = False) -> DetectionRows:
         """Of `signal(view)`, shaped (frames, R, ...), the rows that are detections. The set must not be empty."""
         classes, kept_values = [], []
         for _, (values, kept, all_classes) in self._scan(
@@ -112,46 +108,26 @@ class FrameSet:
         width = self._scanner.memory_cap // (4 * (vector_count or len(self)))
         return Sketch(max(width, MIN_SKETCH_WIDTH), derive_seed(self._scanner.seed, "sketch"), signed)
 
-    def _scan(self, signals: Signals, keep: bool) -> Iterator[tuple[np.ndarray | slice, list[np.ndarray]]]:
-        """Each batch's rows that stay in the set, and its signals. No batch depends on another."""
+    def _scan(self, signals: Readers, keep: bool) -> Iterator[tuple[slice, list[np.ndarray]]]:
+        """Each batch's positions and signals. No batch depends on another."""
         is_first = not self.is_scanned
         read = partial(_read_view, signals, is_first)
         # Filled in place, since a small tensor kept from each batch would fragment the heap.
-        counts, stays, start = np.zeros((len(self), len(self.classes)), int), np.ones(len(self), bool), 0
+        counts, start = np.zeros((len(self), len(self.classes)), int), 0
         for size, parts in self._scanner.scan(read, self.ids, self.description, keep, self.batched):
-            batch = slice(start, start := start + size)
+            rows = slice(start, start + size)
+            start += size
             if is_first:
-                *parts, counts[batch], has_points = parts
-                stays[batch] = self._blank_ids is None or has_points
-            yield slice(None) if stays[batch].all() else stays[batch], parts
+                counts[rows] = parts.pop()
+            yield rows, parts
         if is_first:
-            self._note(counts, stays)
-
-    def _note(self, class_counts: np.ndarray, stays: np.ndarray) -> None:
-        self._class_counts = class_counts[stays]
-        if self._blank_ids is not None:
-            self._blank_ids += [self.ids[position] for position in np.flatnonzero(~stays)]
-            self.ids = [self.ids[position] for position in np.flatnonzero(stays)]
-            if not self.ids:
-                raise BlankPoolError
+            self._class_counts = counts
 
 
 class Pool(FrameSet):
-    """The unlabelled frames.
-
-    The first scan takes out those with no points in range, so rows, `ids` and `len` are all without them from then
-    on. They are picked only once no other frame is left.
-    """
+    """The unlabelled frames that have points in range."""
 
     description = "Scanning the pool"
-
-    def __init__(self, scanner: Scanner, ids: Iterable[str]) -> None:
-        super().__init__(scanner, ids)
-        self._blank_ids = []
-
-    @property
-    def blank_ids(self) -> list[str]:
-        return self._blank_ids or []
 
 
 class LabelledSet(FrameSet):
@@ -170,7 +146,7 @@ class LabelledSet(FrameSet):
         counts = (self.labels[frame_id].class_counts(len(self.classes)) for frame_id in self.ids)
         return sum(counts, np.zeros(len(self.classes), int))
 
-    def examples(self, signals: Signals) -> list[Tensor]:
+    def examples(self, signals: Readers) -> list[Tensor]:
         """Tensors to train on, from the frames with points in range among the first `MAX_EXAMPLES`; or none at all."""
         if not self.ids:
             return []
@@ -185,9 +161,9 @@ class LabelledSet(FrameSet):
         return Targets.pad([self.labels[frame_id] for frame_id in view.frames.ids]).to(view.valid.device)
 
 
-def _read_view(signals: Signals, is_first: bool, view: View) -> tuple[int, list[np.ndarray]]:
-    """A batch's size and signals, on the host. A first scan adds the class counts, and which frames have points."""
-    tensors = [*signals(view), *((view.class_counts, view.valid.any(1)) if is_first else ())]
+def _read_view(signals: Readers, is_first: bool, view: View) -> tuple[int, list[np.ndarray]]:
+    """A batch's size and signals, on the host. A first scan adds the class counts."""
+    tensors = [*signals(view), *([view.class_counts] if is_first else [])]
     return len(view.valid), [_to_rows(tensor, len(view.valid)) for tensor in tensors]
 
 

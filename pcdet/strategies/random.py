@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcdet.strategies.base import Picks, Strategy
+from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
     from pcdet.strategies.pool import LabelledSet, Pool
@@ -18,8 +18,8 @@ class Random(Strategy):
     name = "random"
 
     @property
-    def needs_detector(self) -> bool:
-        return False
+    def needs(self) -> Signal:
+        return Signal.NONE
 
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         # A pool is already in a seeded random order.

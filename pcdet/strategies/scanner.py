@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import torch
 
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
+from pcdet.datasets.samples import within
 from pcdet.engine.inference import stream_frames
+from pcdet.engine.prefetching import in_batches, load_batches
 from pcdet.engine.processes.jobs import has_followers, spread
 from pcdet.engine.runtime import Runtime
-from pcdet.errors import UserError
-from pcdet.models.detectors.base import Detector
+from pcdet.strategies.base import Signal
+from pcdet.strategies.sources import Source, require_signals
 from pcdet.strategies.view import View
 from pcdet.structures.outputs import Candidates
 
@@ -44,10 +48,10 @@ class CandidateStore:
 @dataclass(frozen=True, eq=False)
 class Scanner:
     config: Config
-    detector: Detector | None
+    source: Source | None
     scans: Scans
     seed: int
-    """Of all the randomness in one selection."""
+    """All the randomness of one selection derives from this."""
     store: CandidateStore = field(default_factory=CandidateStore)
 
     @property
@@ -57,7 +61,22 @@ class Scanner:
 
     @property
     def device(self) -> torch.device:
-        return torch.device("cpu") if self.detector is None else self.detector.device
+        return torch.device("cpu") if self.source is None else self.source.device
+
+    @property
+    def candidate_count(self) -> int:
+        return 0 if self.source is None else self.source.candidate_count
+
+    def with_points(self, ids: Sequence[str]) -> list[str]:
+        """The frames that have a point in range. Finding them takes no detector."""
+        runtime = self._runtime(batched=True)
+
+        check = partial(_with_points, self.scans, self.config.data.range)
+
+        def check_share(share: Sequence[str]) -> Iterator[list[str]]:
+            return load_batches(check, in_batches(share, runtime.batch_size), runtime)
+
+        return list(chain.from_iterable(spread(check_share, ids, runtime.batch_size)))
 
     def scan(
         self, read: Callable[[View], T], ids: Sequence[str], description: str, keep: bool, batched: bool
@@ -82,19 +101,24 @@ class Scanner:
 
     def views(self, ids: Sequence[str], description: str, keep: bool, batched: bool) -> Iterator[View]:
         """With `keep`, later views of these frames skip the trunk, if its output fits under the memory cap."""
-        if self.detector is None:
-            raise UserError(f"Strategy '{self.config.active.strategy.name}' needs a detector. Give it a checkpoint.")
+        strategy = self.config.active.strategy.name
+        require_signals(self.source, Signal.DETECTIONS, strategy)
+        assert self.source is not None
         for frames in stream_frames(self.scans, ids, self.config, self._runtime(batched), description):
             candidates = self.store.get(frames.ids)
             if candidates is None:
-                candidates = self.detector.propose(frames)
+                candidates = self.source.propose(frames)
                 if keep and self._fits(candidates, ids):
                     self.store.add(frames.ids, candidates)
-            yield View(self.detector, frames, candidates, self.seed)
+            yield View(self.source, frames, candidates, self.seed, strategy)
 
     def _fits(self, batch: Candidates, ids: Sequence[str]) -> bool:
         return sum(tensor[0].nbytes for tensor in vars(batch).values()) * len(ids) <= self.memory_cap
 
     def _runtime(self, batched: bool) -> Runtime:
-        runtime = Runtime.from_config(self.config)
+        runtime = replace(Runtime.from_config(self.config), device=self.device)
         return runtime if batched else replace(runtime, batch_size=1)
+
+
+def _with_points(scans: Scans, limits: Sequence[float], ids: Sequence[str]) -> list[str]:
+    return [frame_id for frame_id in ids if within(scans.points(frame_id), limits, axes=3).any()]

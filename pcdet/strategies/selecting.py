@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,20 +12,22 @@ import torch
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.errors import UserError
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector
+from pcdet.progress import collecting_warnings
+from pcdet.runs.selection import PickedFrame, Selection
 from pcdet.seeding import derive_seed
 from pcdet.strategies import Picks, Strategy, create_strategy
-from pcdet.strategies.pool import BlankPoolError, LabelledSet, Pool
-from pcdet.strategies.record import PickedFrame, Selection
+from pcdet.strategies.pool import LabelledSet, Pool
 from pcdet.strategies.scanner import Scanner
+from pcdet.strategies.sources import Source, require_signals
 from pcdet.structures.boxes import Labels
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def select_frames(
     config: Config,
-    detector: Detector | None,
+    source: Source | None,
     scans: Scans,
     pool_ids: Iterable[str],
     labelled: Mapping[str, Labels],
@@ -32,35 +35,37 @@ def select_frames(
     round_index: int,
 ) -> Selection:
     """Pick `count` distinct frames of the pool, or all that it has, with the configured strategy."""
-    scanner = Scanner(config, detector, scans, derive_seed(config.seed, "select", round_index))
-    with _frozen(detector):
-        return run_strategy(create_strategy(config), scanner, pool_ids, labelled, count)
+    strategy = create_strategy(config)
+    require_signals(source, strategy.needs, strategy.name)
+    scanner = Scanner(config, source, scans, derive_seed(config.seed, "select", round_index))
+    with _frozen(source if isinstance(source, Detector) else None), collecting_warnings(__package__) as warnings:
+        selection = run_strategy(strategy, scanner, pool_ids, labelled, count)
+    return replace(selection, notes=tuple(warnings))
 
 
 def run_strategy(
     strategy: Strategy, scanner: Scanner, pool_ids: Iterable[str], labels: Mapping[str, Labels], count: int
 ) -> Selection:
-    pool, labelled = Pool(scanner, pool_ids), LabelledSet(scanner, labels)
-    count = min(count, len(pool))
-    if count == 0:
-        return Selection((), pool.classes)
-    rng = np.random.default_rng(scanner.seed)
-    try:
+    everything, labelled = Pool(scanner, pool_ids), LabelledSet(scanner, labels)
+    pool = Pool(scanner, scanner.with_points(everything.ids)) if strategy.needs else everything
+    count, picks = min(count, len(everything)), Picks([], [])
+    if count and pool:
+        rng = np.random.default_rng(scanner.seed)
         strategy.fit(labelled, rng)
-        picks = _completed(strategy.name, strategy.select(pool, labelled, count, rng), len(pool), count)
-    except BlankPoolError:
-        picks = Picks([], [])
+        picks = _completed(strategy.name, strategy.select(pool, labelled, min(count, len(pool)), rng), len(pool), count)
+        if pool.is_scanned:
+            _warn_of_unseen_classes(strategy.name, pool)
     assert picks.scores is not None
     picked = pool.subset(picks.positions)
-    predicted = picked.class_counts.tolist() if strategy.needs_detector else [()] * len(picked)
+    predicted = picked.class_counts.tolist() if strategy.needs else [()] * len(picked)
     frames = list(map(PickedFrame, picked.ids, picks.scores, map(tuple, predicted)))
-    if blank_ids := pool.blank_ids[: count - len(frames)]:
-        log.warning(
-            "%s fell back to %d frames with no points in range: no others are left.", strategy.name, len(blank_ids)
+    if len(frames) < count:
+        taken = set(picked.ids)
+        blank = [frame_id for frame_id in everything.ids if frame_id not in taken][: count - len(frames)]
+        logger.warning(
+            "%s fell back to %d frames with no points in range: no others are left.", strategy.name, len(blank)
         )
-        frames += [PickedFrame(frame_id, predicted=(0,) * len(pool.classes)) for frame_id in blank_ids]
-    if pool.is_scanned:
-        _warn_of_unseen_classes(strategy.name, pool)
+        frames += [PickedFrame(frame_id, predicted=(0,) * len(pool.classes)) for frame_id in blank]
     stages = tuple((name, tuple(pool.subset(survivors).ids)) for name, survivors in picks.stages)
     return Selection(tuple(frames), pool.classes, stages)
 
@@ -76,9 +81,11 @@ def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
         raise UserError(
             f"Strategy '{name}' must pick distinct positions from 0 to {pool_size - 1}, with one score each or none."
         )
+    if len(scores) > 1 and (scores == scores[0]).all():
+        logger.warning("%s gave all its picks the same score, %g, so the score did not choose them.", name, scores[0])
     filling = unpicked[: max(0, count - len(positions))]
     if len(filling):
-        log.warning("%s fell back to random order for the last %d frames.", name, len(filling))
+        logger.warning("%s fell back to random order for the last %d frames.", name, len(filling))
     scores = np.r_[scores, np.full(len(filling), math.nan)]
     return Picks(np.r_[positions, filling][:count].astype(int), scores[:count].tolist(), picks.stages)
 
@@ -86,9 +93,9 @@ def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
 def _warn_of_unseen_classes(name: str, pool: Pool) -> None:
     unseen = [class_name for class_name, total in zip(pool.classes, pool.class_counts.sum(0), strict=True) if not total]
     if len(unseen) == len(pool.classes):
-        log.warning("The detector finds no box in the pool. Where %s relies on boxes, it fell back to chance.", name)
+        logger.warning("The detector finds no box in the pool. Where %s relies on boxes, it fell back to chance.", name)
     elif unseen:
-        log.warning(
+        logger.warning(
             "The detector finds no %s in the pool. Where %s relies on detections, it fell back to the other classes.",
             *(" or ".join(unseen), name),
         )

@@ -9,13 +9,13 @@ import numpy as np
 
 from pcdet.selection.balance import LabelEntropy, label_entropy
 from pcdet.selection.ranking import top_k
-from pcdet.strategies.base import DropoutStrategy, Picks, Stage
+from pcdet.strategies.base import DropoutStrategy, Picks, Signal, Stage
 
 if TYPE_CHECKING:
     from pcdet.strategies.pool import Pool
 
 
-class Step(NamedTuple):
+class Filter(NamedTuple):
     name: str
     size: int
     """Frames kept, unless it is the last step that is on."""
@@ -34,14 +34,12 @@ class StagedStrategy(DropoutStrategy):
     """The papers' equation, or the released codes'."""
 
     @property
-    def needs_detector(self) -> bool:
-        return bool(self.stages)
+    def needs(self) -> Signal:
+        if self.gradient_stage in self.stages:
+            return Signal.DETECTIONS | Signal.DROPOUT_PASSES | Signal.GRADIENTS
+        return Signal.DETECTIONS if self.stages else Signal.NONE
 
-    @property
-    def needs_dropout(self) -> bool:
-        return self.gradient_stage in self.stages
-
-    def funnel(self, pool: Pool, count: int, steps: tuple[Step, Step, Step]) -> Picks:
+    def funnel(self, pool: Pool, count: int, steps: tuple[Filter, Filter, Filter]) -> Picks:
         """Run the steps that are on. The pool must have been scanned."""
         survivors = np.arange(len(pool))
         record = []

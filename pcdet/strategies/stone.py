@@ -12,7 +12,7 @@ from pcdet.selection.balance import balance_classes
 from pcdet.selection.ranking import top_k
 from pcdet.selection.submodular import lazy_greedy
 from pcdet.strategies.base import Picks
-from pcdet.strategies.staged import StagedStrategy, Step
+from pcdet.strategies.staged import Filter, StagedStrategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,9 +42,9 @@ class Stone(StagedStrategy):
             return Picks(range(count))
         features = self._scan(pool)
         steps = (
-            Step("gradient_subset", self.candidates or 4 * count, lambda _, size: self._subset(features, size)),
-            Step("concise_labels", self.shortlist or 3 * count, partial(self.most_even, pool)),
-            Step("class_balance", count, partial(self._balanced, pool, labelled)),
+            Filter("gradient_subset", self.candidates or 4 * count, lambda _, size: self._subset(features, size)),
+            Filter("concise_labels", self.shortlist or 3 * count, partial(self.most_even, pool)),
+            Filter("class_balance", count, partial(self._balanced, pool, labelled)),
         )
         return self.funnel(pool, count, steps)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from pcdet.strategies.base import Strategy
+from pcdet.strategies.base import Signal, Strategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pcdet.strategies.pool import LabelledSet, Pool
     from pcdet.strategies.view import View
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class TangentStrategy(Strategy):
@@ -31,6 +31,10 @@ class TangentStrategy(Strategy):
 
     _proxy: Proxy | None = None
     _seed: int = 0
+
+    @property
+    def needs(self) -> Signal:
+        return Signal.EMBEDDINGS | Signal.LOSSES
 
     def fit(self, labelled: LabelledSet, rng: np.random.Generator) -> None:
         import torch
@@ -48,7 +52,7 @@ class TangentStrategy(Strategy):
         if examples and self._proxy is not None:
             self._proxy.fit(examples[0], examples[1], self.proxy_steps, self.proxy_learning_rate)
         else:
-            log.warning("%s has no labelled frames to learn from, and fell back to an untrained proxy.", self.name)
+            logger.warning("%s has no labelled frames to learn from, and fell back to an untrained proxy.", self.name)
 
     def features(self, pool: Pool, labelled: LabelledSet) -> tuple[np.ndarray, np.ndarray]:
         """Of the pool and of the labelled set, whose mean squared norm is 1. With no labelled set, the pool's is."""

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from pcdet.selection.calibration import SHARPNESS, fit_offsets
-from pcdet.selection.coverage import Sightings, cover_cheaply
-from pcdet.strategies.base import Picks, Strategy
+from pcdet.selection.coverage import SHARPNESS, Sightings, cover_cheaply, fit_offsets
+from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -49,6 +48,10 @@ class Thrift(Strategy):
     _offsets: np.ndarray
     _stock: np.ndarray
 
+    @property
+    def needs(self) -> Signal:
+        return Signal.DETECTIONS | (Signal.CLASS_LOGITS if "weak" in self.parts else Signal.NONE)
+
     def fit(self, labelled: LabelledSet, rng: np.random.Generator) -> None:
         counts = labelled.true_class_counts
         self._stock, self._offsets = _HEAD_START + counts, np.zeros(len(counts))
@@ -79,9 +82,9 @@ class Thrift(Strategy):
 
     def _chances(self, view: View) -> Tensor:
         """(frames, R, classes): that each candidate is an object of each class."""
-        logits = view.class_logits
         if "weak" not in self.parts:
-            return (view.detections.kept[..., None] & (logits == logits.amax(-1, keepdim=True))).float()
+            return (view.detections.kept[..., None] & view.is_of_class(view.detections.classes)).float()
+        logits = view.class_logits
         chances = (SHARPNESS * logits + logits.new_tensor(self._offsets)).sigmoid() * _peaks(view)[..., None]
         return chances / chances.sum(-1, keepdim=True).clamp(min=1)
 

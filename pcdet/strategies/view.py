@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector
 from pcdet.models.losses import smooth_l1
 from pcdet.ops.boxes import count_points
 from pcdet.seeding import derive_seed
+from pcdet.strategies.base import Signal
+from pcdet.strategies.sources import Source, require_signals
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import BatchDetections, Candidates, Refinement, RoiTargets, TapName
 
@@ -22,8 +24,8 @@ class View:
     The trunk has run. Everything here runs the head at most.
     """
 
-    def __init__(self, detector: Detector, frames: Frames, candidates: Candidates, seed: int) -> None:
-        self._detector = detector
+    def __init__(self, source: Source, frames: Frames, candidates: Candidates, seed: int, strategy: str) -> None:
+        self._source, self._strategy = source, strategy
         self._seed = seed
         self.frames = frames
         self.candidates = candidates
@@ -36,6 +38,7 @@ class View:
     @property
     def class_logits(self) -> Tensor:
         """(frames, R, classes), from the dense head."""
+        self._detector(Signal.CLASS_LOGITS)
         return self.candidates.class_logits
 
     @cached_property
@@ -45,7 +48,7 @@ class View:
 
     @cached_property
     def detections(self) -> BatchDetections:
-        return self._detector.decode(self.candidates, self.refinement)
+        return self._source.decode(self.candidates, self.refinement)
 
     @property
     def confidence(self) -> Tensor:
@@ -55,6 +58,7 @@ class View:
     @property
     def embeddings(self) -> Tensor:
         """(frames, R, width), zero for padding."""
+        self._detector(Signal.EMBEDDINGS)
         return self.zero_padding(self.refinement.shared[-1])
 
     @property
@@ -99,8 +103,11 @@ class View:
     def sum_per_class(self, values: Tensor, classes: Tensor | None = None) -> Tensor:
         """From (frames, R) to (frames, classes). By default, a row has the class of its detection."""
         classes = self.detections.classes if classes is None else classes
-        every_class = torch.arange(self.class_logits.shape[-1], device=values.device)
-        return (values[..., None] * (classes[..., None] == every_class)).sum(1)
+        return (values[..., None] * self.is_of_class(classes)).sum(1)
+
+    def is_of_class(self, classes: Tensor) -> Tensor:
+        """From (frames, R) classes to (frames, R, classes) bool."""
+        return classes[..., None] == torch.arange(self.candidates.class_logits.shape[-1], device=classes.device)
 
     def dropout_passes(self, count: int) -> list[Refinement]:
         """The head's output under `count` dropout masks, which are the same for every frame of a selection."""
@@ -117,7 +124,7 @@ class View:
 
     def boxes_of(self, refinement: Refinement) -> Tensor:
         """(frames, R, 7): every candidate's box after one pass, without NMS."""
-        return self._detector.refined_boxes(self.candidates, refinement)
+        return self._detector(Signal.DROPOUT_PASSES).refined_boxes(self.candidates, refinement)
 
     @property
     def unrefined_boxes(self) -> Tensor:
@@ -129,11 +136,12 @@ class View:
 
         Frames do not mix in the head, so one backward pass serves the whole batch.
         """
+        self._detector(Signal.GRADIENTS)
         with torch.enable_grad():
             refinement = self._refine(dropout_pass)
             inputs, outputs = refinement.taps[tap]
-            (slopes,) = torch.autograd.grad(loss(refinement).sum(), outputs)
-        return (slopes.mT @ inputs.detach()).flatten(1)
+            (gradients,) = torch.autograd.grad(loss(refinement).sum(), outputs)
+        return (gradients.mT @ inputs.detach()).flatten(1)
 
     def confidence_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """(frames,): binary cross-entropy, averaged over the candidates."""
@@ -145,15 +153,23 @@ class View:
 
     def true_losses(self, targets: Targets) -> Tensor:
         """(frames,): the detector's whole loss, for labelled frames. It runs the trunk again."""
-        return self._detector.losses(self.frames, targets, self._generator("loss", *self.frames.ids)).per_frame()
+        generator = self._generator("loss", *self.frames.ids)
+        return self._detector(Signal.LOSSES).losses(self.frames, targets, generator).per_frame()
 
     def roi_targets(self, targets: Targets) -> RoiTargets:
         """What the head should have said, for labelled frames."""
-        return self._detector.roi_targets(self.candidates, targets)
+        return self._detector(Signal.LOSSES).roi_targets(self.candidates, targets)
 
     def _refine(self, dropout_pass: int | None) -> Refinement:
-        dropout = None if dropout_pass is None else self._generator("dropout", dropout_pass)
-        return self._detector.refine(self.candidates, dropout)
+        if dropout_pass is None:
+            return self._source.refine(self.candidates)
+        return self._detector(Signal.DROPOUT_PASSES).refine(self.candidates, self._generator("dropout", dropout_pass))
+
+    def _detector(self, signal: Signal) -> Detector:
+        """The source, for a signal that only a detector has."""
+        require_signals(self._source, signal, self._strategy)
+        assert isinstance(self._source, Detector)
+        return self._source
 
     def _generator(self, *purpose: int | str) -> torch.Generator:
         return torch.Generator(self.valid.device).manual_seed(derive_seed(self._seed, *purpose))

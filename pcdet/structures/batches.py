@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.structures.boxes import OTHER_CLASS, Boxes
+from pcdet.structures.boxes import EVERYWHERE, OTHER_CLASS, Boxes, Coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +63,35 @@ class Targets(TensorGroup):
     """(frames, n, 7) float32. Padding has no size."""
     classes: Tensor
     """(frames, n) int64. Padding is `OTHER_CLASS`."""
+    regions: Tensor | None = None
+    """(frames, k, 7), as in `Coverage`. There are none if every frame is labelled whole."""
+    ignored: Tensor | None = None
 
     @classmethod
     def pad(cls, labels: Sequence[Boxes]) -> Self:
         wanted = [frame[frame.classes != OTHER_CLASS] for frame in labels]
-        length = max(1, *map(len, wanted))
-        boxes = np.zeros((len(wanted), length, 7), np.float32)
-        classes = np.full((len(wanted), length), OTHER_CLASS)
-        for index, frame in enumerate(wanted):
-            boxes[index, : len(frame)] = frame.geometry
-            classes[index, : len(frame)] = frame.classes
-        return cls(torch.from_numpy(boxes), torch.from_numpy(classes))
+        boxes = _padded([frame.geometry for frame in wanted], np.float32(0))
+        classes = _padded([frame.classes for frame in wanted], np.int64(OTHER_CLASS))
+        if all(frame.coverage is None for frame in labels):
+            return cls(boxes, classes)
+        coverages = [frame.coverage or Coverage(EVERYWHERE, EVERYWHERE[:0]) for frame in labels]
+        return cls(boxes, classes, *(_padded(part, np.float32(0)) for part in zip(*coverages, strict=True)))
+
+    def is_labelled(self, places: Tensor) -> Tensor:
+        """(frames, n) bool for (frames, n, 2 or more) places: whether one with no box is known to be background."""
+        assert self.regions is not None and self.ignored is not None
+        return _lie_under(places, self.regions) & ~_lie_under(places, self.ignored)
+
+
+def _padded(frames: Sequence[np.ndarray], padding: np.generic) -> Tensor:
+    rows = np.full((len(frames), max(1, *map(len, frames)), *frames[0].shape[1:]), padding)
+    for index, frame in enumerate(frames):
+        rows[index, : len(frame)] = frame
+    return torch.from_numpy(rows)
+
+
+def _lie_under(places: Tensor, boxes: Tensor) -> Tensor:
+    x, y = (places[:, :, None, :2] - boxes[:, None, :, :2]).unbind(-1)
+    _, _, _, length, width, _, heading = boxes[:, None].unbind(-1)
+    along, across = x * heading.cos() + y * heading.sin(), y * heading.cos() - x * heading.sin()
+    return ((along.abs() < length / 2) & (across.abs() < width / 2)).any(-1)

@@ -33,6 +33,20 @@ class Candidates:
         return self.class_logits.argmax(-1)
 
 
+class Proposals(NamedTuple):
+    """The fields of `Candidates` that a dense head decides."""
+
+    boxes: Tensor
+    class_logits: Tensor
+    anchors: Tensor
+    valid: Tensor
+    corrections: Tensor
+
+    def moved(self, shifts: Tensor) -> "Proposals":
+        shifts = torch.where(self.valid[..., None], shifts, 0)
+        return self._replace(boxes=self.boxes + shifts, corrections=self.corrections + shifts)
+
+
 class Tap(NamedTuple):
     """A linear map's input and output. Its weight's gradient for one frame is Σ (∂loss/∂output) inputᵀ."""
 

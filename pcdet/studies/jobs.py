@@ -8,9 +8,11 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from pcdet.errors import UserError
+from pcdet.plugins import plugin_flags
 from pcdet.run_files import CONFIG
+from pcdet.runs.status import STATUS, Status
 from pcdet.studies.runs import Run
 from pcdet.studies.slots import Slot
 
@@ -18,15 +20,6 @@ _TAIL_BYTES = 8000
 _SECONDS_TO_STOP = 10
 _MESSAGE = re.compile(r"^pcdet: (?:error: )?(.*)", re.MULTILINE | re.DOTALL)
 _EXCEPTION = re.compile(r'^  File ".*\n(?: .*\n)*(\S.*)', re.MULTILINE)
-_TRAINING_BAR = re.compile(r"Training: .*\| (\d+)/(\d+) \[([\d:]+)<[^\r\n]*\Z")
-
-
-class Training(NamedTuple):
-    """How far the training that is under way has come since it began or resumed."""
-
-    steps: int
-    steps_left: int
-    seconds: float
 
 
 class Job:
@@ -34,7 +27,14 @@ class Job:
         """The run's folder must hold its settings."""
         self.run, self.slot = run, slot
         folder = run.folder.absolute()
-        arguments = [run.command, "--cfg", str(folder / CONFIG), "--output", str(folder)]
+        arguments = [
+            run.command,
+            "--cfg",
+            str(folder / CONFIG),
+            "--output",
+            str(folder),
+            *plugin_flags(run.config.plugins),
+        ]
         if slot.gpu is not None:
             arguments += ["--device", "cuda"]
         # The same pcdet and plugins as here, whatever the working directory holds.
@@ -79,12 +79,12 @@ class Job:
             return f"crashed with {exceptions[-1]}"
         return f"exited with status {status}."
 
-    def training(self) -> Training | None:
-        """From the progress bar at the end of the log."""
-        if not (bar := _TRAINING_BAR.search(self._tail())):
-            return None
-        seconds = sum(int(part) * 60**power for power, part in enumerate(reversed(bar[3].split(":"))))
-        return Training(int(bar[1]), int(bar[2]) - int(bar[1]), seconds)
+    def training(self) -> Status | None:
+        """How far the training that is under way has come."""
+        with suppress(UserError):  # There may be no status yet.
+            status = Status.read(self.run.folder / STATUS)
+            return status if status.stage == "train" and status.steps else None
+        return None
 
     def _tail(self) -> str:
         with suppress(FileNotFoundError), self.run.log.open("rb") as log:

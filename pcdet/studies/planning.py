@@ -13,8 +13,7 @@ from pcdet.config.overrides import ORIGIN, Override, steps_last
 from pcdet.config.schema import STUDY, Config
 from pcdet.config.spelling import speller
 from pcdet.errors import UserError, suggest
-from pcdet.strategies import STRATEGIES
-from pcdet.strategies.plugins import load_plugins
+from pcdet.registry import STRATEGIES
 from pcdet.studies.runs import Run
 from pcdet.studies.section import ALL_LABELS, StudyConfig, as_overrides, leaves, read_section
 
@@ -68,7 +67,7 @@ def plan_study(
 
 @dataclass(frozen=True)
 class _Variants:
-    """Later words win: the files, `study.options`, the variant, and the command line."""
+    """Each of these overrides the one before: the files, `study.options`, the variant, and the command line."""
 
     layers: Sequence[Layer]
     section: StudyConfig
@@ -118,7 +117,6 @@ class _Variants:
                 "have to label each run's frames. A study plays their part with labels that exist. If every frame "
                 "has them, add --set data.labelled_by_people=false. If not, use `pcdet train-active`."
             )
-        load_plugins(outline.plugins)
         strategy = outline.active.strategy.name
         if name in STRATEGIES.names() and name != strategy:
             place = blame(self.layers, (STUDY, "variants", name))

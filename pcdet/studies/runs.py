@@ -1,25 +1,19 @@
 """One run of a study, and what its folder shows of it."""
 
+import json
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from pcdet.active.rounds import Round, finished_rounds
-from pcdet.active.run_folder import Command
 from pcdet.config.schema import Config
+from pcdet.config.section import Role
+from pcdet.config.settings import settings_of
 from pcdet.records import Record
 from pcdet.run_files import CHECKPOINT, METRICS
+from pcdet.runs.manifest import Command
+from pcdet.runs.rounds import Round, finished_rounds
 from pcdet.studies.section import ALL_LABELS
-
-_NOT_IN_ROUND_0: dict[str, Any] = {
-    "device": True,
-    "workers": True,
-    "plugins": True,
-    "active": True,
-    "train": {"epochs", "warm_start"},
-}
 
 
 class _Finish(Record):
@@ -64,8 +58,13 @@ class Run:
         """Equal for runs whose initial set, first detector and its scores are the same."""
         if not self.has_rounds:
             return self.name
-        initial = self.config.active.initial
-        return self.config.model_dump_json(exclude=_NOT_IN_ROUND_0), initial, self.steps(0, initial)
+        settings = settings_of(self.config.for_round(0).changed("active", initial_epochs=None))
+        first = {
+            key: value
+            for key, (value, role) in settings.items()
+            if role != Role.SETUP and Role.LATER_ROUNDS not in role
+        }
+        return json.dumps({key: value for key, value in first.items() if not key.startswith("active.strategy.")})
 
     def results(self) -> int:
         """How many detectors it has trained and scored."""

@@ -1,16 +1,48 @@
-"""Hands the runs to the slots in order, and goes on past those that fail."""
+"""Carrying out a plan: the runs go to the slots in order, and those that fail stop no other."""
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from pcdet.config.data import DataConfig
+from pcdet.datasets.base import Dataset, open_dataset
 from pcdet.errors import UserError
-from pcdet.studies.folder import StudyFolder
+from pcdet.studies.folder import StudyFolder, claim_study
 from pcdet.studies.jobs import Job
-from pcdet.studies.progress import Progress
+from pcdet.studies.planning import Plan
+from pcdet.studies.progress import Progress, Sizes
 from pcdet.studies.runs import Run
-from pcdet.studies.slots import Slot
+from pcdet.studies.slots import Machine, Slot
 
+logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
+
+
+@contextmanager
+def running(plan: Plan, output: Path, jobs: int | None) -> Iterator[Mapping[str, str]]:
+    """Run what is not finished, then yield the failures' causes while the folder is still held."""
+    # From all the runs and not those that are left, so that a resumed run keeps its threads and its last bits.
+    slots = Machine.here(plan.common.device).slots([run.config for run in plan.runs], jobs)
+    # Here, so that faulty data shows once, and what is simulated or decoded on first use is made once.
+    opened: dict[str, Dataset] = {}
+
+    def open_data(config: DataConfig) -> Dataset:
+        if (key := config.model_dump_json()) not in opened:
+            opened[key] = open_dataset(config)
+        return opened[key]
+
+    datasets = {run.variant: open_data(run.config.data) for run in plan.runs}
+    sizes = {variant: Sizes(len(data.ids("train")), len(data.ids("val"))) for variant, data in datasets.items()}
+    with claim_study(output, plan, open_data) as folder:
+        left = [run for run in plan.runs if not run.is_finished()]
+        logger.info(
+            "%d of %d run(s) to do, %d at a time. Each has a log beside its folder in %s.",
+            *(len(left), len(plan.runs), len(slots), output),
+        )
+        progress = Progress(plan.runs, sizes, len(slots))
+        yield Scheduler(left, slots, folder, progress).run()
 
 
 class Scheduler:

@@ -10,8 +10,8 @@ from pcdet.config.inheritance import beside, is_base
 from pcdet.config.layers import Key, Layer, blame, look_up
 from pcdet.config.overrides import Override, parse_key
 from pcdet.config.problems import refuse, type_problems
-from pcdet.config.schema import STUDY, Names, Seed
-from pcdet.config.section import RegisteredName, Section
+from pcdet.config.schema import STUDY, Seed
+from pcdet.config.section import NameList, RegisteredName, Section, keys_of
 
 ALL_LABELS = "all_labels"
 
@@ -27,7 +27,7 @@ def _without_nulls(variants: Any) -> Any:
 
 
 class StudyConfig(Section):
-    strategies: Names = ()
+    strategies: NameList = ()
     seeds: Annotated[tuple[Seed, ...], BeforeValidator(lambda seeds: [seeds] if isinstance(seeds, int) else seeds)] = ()
     options: Changes = Field(default={})
     """Each goes to the strategies that have it."""
@@ -39,7 +39,7 @@ def read_section(layers: Sequence[Layer]) -> StudyConfig:
     try:
         return StudyConfig.model_validate(look_up(layers[-1].settings, (STUDY,)) or {})
     except ValidationError as error:
-        refuse(type_problems(error, StudyConfig, (STUDY,)), layers)
+        refuse(type_problems(error, keys_of(StudyConfig, (STUDY,)), (STUDY,)), layers)
         raise
 
 

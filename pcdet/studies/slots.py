@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from pcdet.config.model import VoxelConfig
 from pcdet.config.schema import Config
 from pcdet.errors import UserError
 from pcdet.launch import core_count
@@ -52,7 +53,8 @@ class Machine:
 
 def _gib_of_run(config: Config) -> float:
     """A generous guess, for a run on a CPU: the libraries, a batch's activations and the pool's gradients."""
-    return 1 + _GIB_PER_VOXEL * config.model.voxels.max_train * config.train.batch_size + config.active.memory_cap_gib
+    voxels = getattr(config.model, "voxels", VoxelConfig()).max_train
+    return 1 + _GIB_PER_VOXEL * voxels * config.train.batch_size + config.active.memory_cap_gib
 
 
 def _thread_budget() -> int:

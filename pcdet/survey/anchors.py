@@ -11,7 +11,7 @@ from pcdet.datasets.custom_format.boxes import class_key
 from pcdet.errors import UserError, suggest
 from pcdet.survey.sampling import ClassSample
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 DEFAULT_CLASSES = ("Car", "Pedestrian", "Cyclist")
 
@@ -33,7 +33,9 @@ _VEHICLE_AREA = 4
 def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[str, ClassSample | None]:
     """Each class with its labels, if it has any."""
     if not asked and not found:
-        log.warning("No label names a class, so they are %s. Name others with --classes.", ", ".join(DEFAULT_CLASSES))
+        logger.warning(
+            "No label names a class, so they are %s. Name others with --classes.", ", ".join(DEFAULT_CLASSES)
+        )
     names = [" ".join(name.split()) for name in asked] or [sample.name for sample in found] or list(DEFAULT_CLASSES)
     if not all(names) or len(set(map(class_key, names))) < len(names):
         raise UserError("--classes holds an empty name, or a name twice. Give each class once.")
@@ -43,7 +45,7 @@ def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[s
     classes = {name: by_key.get(class_key(name)) for name in names}
     for name, sample in classes.items():
         if found and sample is None:
-            log.warning("--classes: no label is a '%s'. %s", name, suggest(name, [other.name for other in found]))
+            logger.warning("--classes: no label is a '%s'. %s", name, suggest(name, [other.name for other in found]))
     return classes
 
 
@@ -63,5 +65,5 @@ def _typical_size(name: str) -> tuple[float, float, float]:
     for word in reversed(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)):
         if size := next((size for words, size in _TYPICAL_SIZES.items() if word.lower() in words), None):
             return size
-    log.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
+    logger.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
     return _UNKNOWN_SIZE

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.config.schema import Config, DataConfig
+from pcdet.config.data import DataConfig
+from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.folder import LABELS, find_files
-from pcdet.datasets.ids import sample_of
 from pcdet.datasets.samples import learnable, require_learnable
-from pcdet.errors import UserError, did_you_mean
+from pcdet.errors import UserError, did_you_mean, sample_of
+from pcdet.models.detectors import AnchorDetector
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 from pcdet.survey.sweeps import Sweep, ground_height, intensity_scale, lacking_intensity
 from pcdet.survey.tally import FrameTally
@@ -78,7 +79,7 @@ def _splits(dataset: Dataset, frames: Frames) -> Iterator[Finding]:
 
 def _asks_first(dataset: Dataset, labelled: Mapping[str, Labels], frames: int) -> bool:
     """The labels hold no box, and the loop would ask people for some."""
-    return dataset.labelled_by_people and len(labelled) < frames and not any(map(len, labelled.values()))
+    return dataset.config.asks_people and len(labelled) < frames and not any(map(len, labelled.values()))
 
 
 def _duplicates(frames: Frames) -> Iterator[Finding]:
@@ -87,7 +88,7 @@ def _duplicates(frames: Frames) -> Iterator[Finding]:
     if across := [f"{one.id} = {other.id}" for one, other in twins if one.split != other.split]:
         yield Finding(
             f"{len(across)} validation cloud(s) are duplicates of training clouds ({sample_of(across)}), "
-            "which inflates AP. Remove one of each pair."
+            "which would inflate AP. Remove one of each pair."
         )
     if inside := [f"{one.id} = {other.id}" for one, other in twins if one.split == other.split and one is not other]:
         yield Finding(
@@ -138,15 +139,13 @@ def _classes(config: Config, frames: Frames) -> Iterator[Finding]:
         )
     train = [frame.labels for frame in frames if frame.split == "train" and frame.labels is not None]
     for position, name in enumerate(classes if train else ()):
-        boxes, anchor = (
-            np.concatenate([one.geometry[one.classes == position] for one in train]),
-            config.model.anchors[name],
-        )
+        boxes = np.concatenate([one.geometry[one.classes == position] for one in train])
+        anchor = config.model.anchors[name] if isinstance(config.model, AnchorDetector) else None
         if not len(boxes):
             yield Finding(f"No training label is a '{name}'. Label some, or take it out of data.classes.")
             continue
         size, bottom = np.median(boxes[:, 3:6], axis=0), np.median(boxes[:, 2] - boxes[:, 5] / 2)
-        if (
+        if anchor and (
             np.abs(np.log(size / anchor.size)).max() > np.log(_ANCHOR_RATIO)
             or abs(bottom - anchor.bottom) > _ANCHOR_LIFT
         ):
@@ -158,6 +157,8 @@ def _classes(config: Config, frames: Frames) -> Iterator[Finding]:
 
 def _ground(config: Config, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
     ground, (low, high) = ground_height(sweeps), config.data.range[2::3]
+    if not isinstance(config.model, AnchorDetector):
+        return
     lowest = min(anchor.bottom for anchor in config.model.anchors.values())
     if not low <= ground <= high - 1 or abs(lowest - ground) > _ANCHOR_LIFT:
         yield Finding(
@@ -172,7 +173,7 @@ def _intensity(dataset: Dataset, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
     if warning := lacking_intensity(sweeps):
         yield Finding(warning)
     custom = isinstance(dataset, Custom)
-    expected, measured = dataset.config.intensity_scale if custom else 1, intensity_scale(sweeps)
+    expected, measured = dataset.scans.intensity_scale if custom else 1, intensity_scale(sweeps)
     odd = sum(not _DIM * expected < sweep.brightest <= 1.001 * expected for sweep in sweeps if sweep.brightest > 0)
     if not odd:
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.config.model import AnchorConfig
+from pcdet.config.model import SPARSE_STRIDE, AnchorConfig
 from pcdet.survey.sweeps import Sweep
 
 _STRIDE = 16
@@ -17,6 +17,8 @@ _SIZES = (0.01, 0.02, 0.05, 0.1, 0.125, 0.16, 0.2, 0.25, 0.4)
 _MIN_SIDE = 128
 _BELOW_GROUND, _MIN_HEIGHT = 1.2, 4
 _BOX_MARGIN = 2
+_MAX_REACH, _MAX_VOXELS_OUT, _MAX_LIFT = 200, 4000, 3
+"""A range grows to cover labels up to so many metres and voxels out, and so many metres above or below it."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Hardware:
     steps: int
     """In each round."""
     reach: float
-    """Metres along x and y. Labels may stretch the range to half as far again."""
+    """Metres along x and y. Labels may stretch the range."""
     voxel: float
     max_columns: int
     """Of voxels, seen from above."""
@@ -51,6 +53,19 @@ class Grid:
         inside = ((points[:, :3] >= self.range[:3]) & (points[:, :3] < self.range[3:])).all(axis=1)
         cells = ((points[inside, :3] - self.range[:3]) / self.voxel).astype(np.int64)
         return len(np.unique(cells @ (2**40, 2**20, 1)))
+
+    def covering(self, centres: np.ndarray, bev_stride: int = 2) -> "Grid":
+        """Widened by whole strides until it holds the boxes' centres. One that lies beyond all reach is a slip."""
+        low, high = np.array(self.range[:3]), np.array(self.range[3:])
+        reach = min(_MAX_REACH, _MAX_VOXELS_OUT * self.voxel[0])
+        is_near = (np.abs(centres[:, :2]) <= reach).all(axis=1)
+        centres = centres[is_near & (centres[:, 2] > low[2] - _MAX_LIFT) & (centres[:, 2] < high[2] + _MAX_LIFT)]
+        if not len(centres):
+            return self
+        steps = np.multiply(self.voxel, (SPARSE_STRIDE * bev_stride, SPARSE_STRIDE * bev_stride, 1))
+        gaps = low - centres.min(axis=0), centres.max(axis=0) - high
+        below, above = (np.where(gap > 0, np.ceil(gap / steps + 0.5) * steps, 0) for gap in gaps)
+        return Grid(tuple(round(float(limit), 6) + 0.0 for limit in (*(low - below), *(high + above))), self.voxel)
 
     def mirror_axes(self) -> list[str]:
         """Those along which the sensor sees about as far both ways."""

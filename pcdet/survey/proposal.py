@@ -9,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from pcdet.config.data import DEFAULT_IOU
 from pcdet.config.model import AnchorConfig, VoxelConfig
-from pcdet.config.schema import DEFAULT_IOU
 from pcdet.config.yaml_text import format_yaml
 from pcdet.datasets.clouds import SUFFIXES, read_cloud
 from pcdet.datasets.custom import read_validation_ids
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
-from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.datasets.ids import read_ids
+from pcdet.errors import sample_of
 from pcdet.survey.anchors import choose_classes, propose_anchor
 from pcdet.survey.grid import Grid, Hardware, propose_grid
 from pcdet.survey.sampling import ClassSample, infer_bin_columns, sample_classes, sample_sweeps
 from pcdet.survey.splitting import Validation, set_aside
 from pcdet.survey.sweeps import ground_height, intensity_scale, lacking_intensity, spread
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _OPENPCDET_CLOUDS = "points"
 _RECIPE = "recipes/efficient"
@@ -30,6 +31,8 @@ _ROUNDS, _LEAST_EPOCHS = 5, 10
 _ROUND_SHARE, _ROUND_FRAMES = 1 / 40, (2, 50)
 """A round asks for this share of the pool, within these bounds."""
 _PASTED_IN_ALL, _PASTED_PER_CLASS = 60, (1, 12)
+_FEW_CLASSES = 5
+"""Up to so many, each anchor scores every class, as in the published detectors."""
 _LEAST_GROUND_AREA = 200
 """Square metres. In a smaller scene, a few reflections from under the floor could move the estimated ground."""
 
@@ -91,6 +94,7 @@ class Proposal:
                 "classes": list(self.classes),
                 "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
                 "range": list(self.grid.range),
+                "provisional_range": list(self.grid.range),
             },
             "augment": {
                 "mirror": self.grid.mirror_axes(),
@@ -98,6 +102,7 @@ class Proposal:
             },
             "model": {
                 "level_ground": shows_ground,
+                "own_class_anchors": len(self.classes) > _FEW_CLASSES,
                 "voxels": {
                     "size": list(self.grid.voxel),
                     "max_train": max(usual.max_train, min(room, self.hardware.max_voxels)),
@@ -122,11 +127,12 @@ def propose(
 
     measured = list(sweeps.values())
     if warning := lacking_intensity(measured):
-        log.warning(warning)
+        logger.warning(warning)
     ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled))
     anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
     boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])
     grid = propose_grid(measured, boxes, list(anchors.values()), hardware)
+    grid = grid.covering(np.concatenate([boxes[:, :3], *(sample.centres for sample in samples.values() if sample)]))
     clouds = (read_cloud(folder.cloud(frame_id), bin_columns).points for frame_id in spread(list(sweeps), 10))
     return Proposal(
         folder=folder,
@@ -160,12 +166,14 @@ def _listed_validation(folder: CloudFolder) -> Validation | None:
     if train_list.is_file():
         train = set(read_ids(train_list, folder.names))
         if val >= folder.names.keys():
-            log.warning("%s lists every cloud, which leaves none to train on. Choosing anew.", val_list)
+            logger.warning("%s lists every cloud, which leaves none to train on. Choosing anew.", val_list)
             return None
         if both := sorted(train & val):
-            log.warning("%d frame(s) are in both lists (%s). They are only validated on.", len(both), sample_of(both))
+            logger.warning(
+                "%d frame(s) are in both lists (%s). They are only validated on.", len(both), sample_of(both)
+            )
         if rest := sorted(folder.names.keys() - train - val):
-            log.warning(
+            logger.warning(
                 "%d cloud(s) are in neither train.txt nor val.txt (%s), and join the training split. "
                 "If they are a test set, move them out of %s.",
                 *(len(rest), sample_of(rest), folder.clouds),

@@ -1,7 +1,8 @@
 """Measuring a folder from a bounded sample of its clouds and boxes."""
 
 import logging
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from pcdet.extras import MissingExtra
 from pcdet.progress import track
 from pcdet.survey.sweeps import Sweep, spread
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 BIN_COLUMNS = (4, 5)
 
@@ -29,6 +30,8 @@ class ClassSample:
     count: int
     boxes: np.ndarray
     """(n, 7): a bounded sample."""
+    centres: np.ndarray
+    """(count, 3): where all of them lie."""
 
 
 def infer_bin_columns(folder: CloudFolder) -> int:
@@ -66,7 +69,7 @@ def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, Sweep]:
     if not sweeps:
         raise UserError(faults[0] if faults else f"The clouds in {folder.clouds} have no points. Export them again.")
     if faults:
-        log.warning("%d cloud(s) cannot be read, and would stop a run. The first: %s", len(faults), faults[0])
+        logger.warning("%d cloud(s) cannot be read, and would stop a run. The first: %s", len(faults), faults[0])
     return sweeps
 
 
@@ -75,6 +78,7 @@ def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSa
     counts: Counter[str] = Counter()
     spellings: dict[str, str] = {}
     kept: dict[str, np.ndarray] = {}
+    centres: defaultdict[str, array] = defaultdict(lambda: array("f"))
     # Shuffled, so that the first boxes of a class are a fair sample of it.
     order = np.random.default_rng(0).permutation(len(labelled))
     for position in track(order, "Reading labels", unit="frame"):
@@ -88,7 +92,11 @@ def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSa
             if counts[key] < _BOXES_PER_CLASS:
                 kept[key][counts[key]] = box
             counts[key] += 1
+            centres[key].extend(box[:3].tolist())
         if len(counts) > MAX_CLASSES:
             raise UserError(f"{path} brings the classes to over {MAX_CLASSES}. Remove whatever follows a box's class.")
     ranked = sorted(counts, key=lambda key: (-counts[key], key))
-    return [ClassSample(spellings[key], counts[key], kept[key][: counts[key]]) for key in ranked]
+    return [
+        ClassSample(spellings[key], counts[key], kept[key][: counts[key]], np.reshape(centres[key], (-1, 3)))
+        for key in ranked
+    ]

@@ -48,7 +48,7 @@ def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> Fram
     except UserError as error:
         faults.append(str(error))
     try:
-        if dataset.has_labels(frame_id) or (split == "train" and not dataset.labelled_by_people):
+        if dataset.has_labels(frame_id) or (split == "train" and not dataset.config.asks_people):
             labels = dataset.labels(frame_id)
     except UserError as error:
         faults.append(str(error))

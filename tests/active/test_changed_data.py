@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pcdet import train, train_active
-from pcdet.active import fingerprints
 from pcdet.errors import UserError
+from pcdet.runs import fingerprints
 from tests.fixtures.people import add_clouds, export, people_config, picks, truth
 from tests.fixtures.runs import results
 

@@ -11,11 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from pcdet.active.ledger import Ledger
 from pcdet.config.loading import dump_config
 from tests.fixtures.configs import tiny_config
 from tests.fixtures.faults import after, fill_disk, forking, in_a_worker, kill_a_worker, on_calling, on_writing, send
-from tests.fixtures.people import add_clouds, export, people_config, picks
+from tests.fixtures.people import add_clouds, export, imported, people_config, picks
 from tests.fixtures.runs import every_file, results
 
 SCHEDULE = ("active.rounds=2", "active.strategy.name=crb", "train.epochs=2", "model.min_score=0")
@@ -26,7 +25,7 @@ STOPS = {
 }
 TOO_MUCH = 2**56
 
-in_second_epoch = partial(on_calling, "pcdet.engine.optimising:EpochWatch", "add", 3)
+in_second_epoch = partial(on_calling, "pcdet.engine.optimising:LossMonitor", "add", 3)
 in_loading = partial(on_calling, "pcdet.datasets.samples:TrainingSamples", "sample", 3)
 
 
@@ -117,10 +116,10 @@ def test_packages_and_imports_are_whole_or_absent(pcdet, tmp_path, fault, status
     late = ["import", run, export(tmp_path / "late", asked[1:])]
     for name in (f"imports {asked[2]}.txt", "import.json"):
         assert_stopped(pcdet(late, on_writing(name, fault)), status, "")
-        assert list(Ledger.read(run).current()) == asked[:1]
+        assert list(imported(run)) == asked[:1]
     assert pcdet(late).status == 0
     assert_stopped(pcdet(ask, on_writing("training_set.json", fault)), status, "")
-    assert sorted(Ledger.read(run).current()) == sorted(asked)
+    assert sorted(imported(run)) == sorted(asked)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pcdet
 from pcdet.active import forecast as forecasting
 from pcdet.active.forecast import forecast
 from pcdet.cli.main import main
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine.pace import Pace
 from pcdet.engine.runtime import Runtime
 from tests.fixtures.configs import tiny_config
@@ -28,7 +28,7 @@ def test_the_work_left_is_counted(tiny_root, tmp_path, monkeypatch, overrides, f
         write_json(tmp_path / f"round_{index}/outcome.json", {})
     monkeypatch.setattr(forecasting, "measure_pace", lambda *_: Pace(step=1000, frame=1))
     config = tiny_config("second", tiny_root, "active.strategy.name=entropy", *overrides)
-    found = forecast(config, open_dataset(config.data), None, Runtime.from_config(config), tmp_path)
+    found = forecast(config, open_dataset(config.data), Runtime.from_config(config), tmp_path)
     assert (found.training_frames, found.seconds) == (frames, 1000 * steps + detected)
 
 
@@ -51,7 +51,7 @@ def test_a_scan_that_cannot_be_read_leaves_the_time_unknown(tmp_path):
     add_clouds(root := tmp_path / "clouds", range(6))
     (root / "03.bin").write_bytes(b"damaged")
     config = people_config(root)
-    found = forecast(config, open_dataset(config.data), None, Runtime.from_config(config), tmp_path)
+    found = forecast(config, open_dataset(config.data), Runtime.from_config(config), tmp_path)
     assert "could not be measured" in str(found)
 
 

@@ -7,19 +7,18 @@ import pytest
 
 import pcdet
 from pcdet import import_labels, train_active
-from pcdet.active.ledger import Ledger
-from pcdet.active.locking import locked
-from pcdet.active.requests import read_prelabels
-from pcdet.active.returns import Verdict, with_known_ids
-from pcdet.active.run_folder import claim
+from pcdet.active.claiming import claim_run
+from pcdet.annotation.exchange import read_export
+from pcdet.annotation.returns import Verdict, with_known_ids
+from pcdet.annotation.tool import ReturnedFrame
 from pcdet.cli.main import main
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
+from pcdet.datasets.custom_format.boxes import same_boxes
+from pcdet.datasets.custom_format.store import Imports
 from pcdet.errors import UserError
-from pcdet.interop.annotations import TOOLS
-from pcdet.interop.annotations.base import ReturnedFrame
-from pcdet.interop.annotations.boxes import same_boxes
-from pcdet.interop.annotations.exchange import read_export
-from tests.fixtures.people import add_clouds, export, people_config, picks, truth
+from pcdet.registry import TOOLS
+from pcdet.runs.folder import locked
+from tests.fixtures.people import add_clouds, export, imported, people_config, picks, prelabels, truth
 from tests.fixtures.runs import every_file
 
 
@@ -55,7 +54,7 @@ def verdicts(run, path, **options):
 def test_each_tools_zip_is_taken_and_a_second_import_changes_nothing(run, asked, exported, tmp_path, tool):
     path = shutil.make_archive(tmp_path / "back", "zip", exported(asked[:3], tool))
     assert import_labels(run, path).pending == tuple(asked[3:])
-    labels = Ledger.read(run).current()
+    labels = imported(run)
     assert labels.keys() == set(asked[:3])
     assert all(same_boxes(boxes, truth(frame_id)) for frame_id, boxes in labels.items())
     before = every_file(run)
@@ -68,7 +67,7 @@ def test_unchanged_prelabels_need_the_users_word(run, asked, exported, tool):
     edited, *untouched = asked
     sent = {
         name: [box._replace(heading=round(box.heading % 6.283185, 2)) for box in boxes[::-1]]
-        for name, boxes in read_prelabels(run).items()
+        for name, boxes in prelabels(run).items()
     }
     sent[edited][0] = sent[edited][0]._replace(x=sent[edited][0].x + 0.01)
     path = exported(sent, tool)
@@ -82,7 +81,7 @@ def test_a_package_edited_in_place_is_an_export_and_an_empty_file_is_a_label(run
     (run / f"round_1/for_text/labels/{empty}.txt").write_text("")
     (run / f"round_1/for_text/labels/{missing}.txt").unlink()
     assert import_labels(run, run / "round_1/for_text").pending == tuple(asked[1:])
-    assert Ledger.read(run).current() == {empty: ()}
+    assert imported(run) == {empty: ()}
 
 
 def test_frames_that_cvat_lists_without_boxes_need_the_users_word(run, asked, exported):
@@ -93,7 +92,7 @@ def test_frames_that_cvat_lists_without_boxes_need_the_users_word(run, asked, ex
 
 def test_untouched_frames_in_a_second_annotators_export_do_not_replace_the_firsts_work(run, asked, exported):
     import_labels(run, exported(asked[:2]))
-    path = exported({"00": [], asked[0]: [], asked[1]: read_prelabels(run)[asked[1]]}, "cvat")
+    path = exported({"00": [], asked[0]: [], asked[1]: prelabels(run)[asked[1]]}, "cvat")
     assert set(verdicts(run, path, accept_empty=True, accept_unchanged=True).values()) == {Verdict.UNTOUCHED}
 
 
@@ -104,9 +103,9 @@ def test_a_correction_keeps_the_earlier_labels_and_an_old_export_does_not_undo_i
     assert verdicts(run, exported({frame: truth("50")})) == {frame: Verdict.CORRECTED}
     assert every_file(run).items() > before
     assert verdicts(run, old) == {frame: Verdict.OUTDATED}
-    assert same_boxes(Ledger.read(run).current()[frame], truth("50"))
+    assert same_boxes(imported(run)[frame], truth("50"))
     assert verdicts(run, old, overrule=True) == {frame: Verdict.CORRECTED}
-    assert same_boxes(Ledger.read(run).current()[frame], truth(frame))
+    assert same_boxes(imported(run)[frame], truth(frame))
 
 
 def test_a_skipped_frame_stays_skipped_until_that_is_overruled(run, asked, exported):
@@ -114,7 +113,7 @@ def test_a_skipped_frame_stays_skipped_until_that_is_overruled(run, asked, expor
     assert import_labels(run, skip=asked[:1]).folder is None
     assert verdicts(run, exported(asked[:1])) == {asked[0]: Verdict.SKIPPED}
     import_labels(run, exported(asked[:1]), overrule=True)
-    assert list(Ledger.read(run).current()) == asked[:1]
+    assert list(imported(run)) == asked[:1]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +143,7 @@ def test_other_classes_can_be_renamed_or_ignored_and_letter_case_is_no_matter(ru
         main(["import", str(run), str(exported({asked[0]: boxes})), "--rename", "van=car", "--ignore", "lamp post"])
         == 0
     )
-    assert [box.name for box in Ledger.read(run).current()[asked[0]]] == ["Car", "Car", "lamp post"]
+    assert [box.name for box in imported(run)[asked[0]]] == ["Car", "Car", "lamp post"]
 
 
 def test_labels_may_lie_in_subfolders_as_their_clouds_do(tmp_path):
@@ -160,7 +159,7 @@ def test_a_new_run_takes_over_anothers_imports(run, waiting, asked, exported, tm
     import_labels(run, exported(asked[:3]), skip=asked[4:])
     other = shutil.copytree(waiting, tmp_path / "other")
     assert import_labels(other, run).pending == (asked[3],)
-    assert Ledger.read(other).current() == Ledger.read(run).current()
+    assert imported(other) == imported(run)
 
 
 def test_labels_may_be_imported_while_the_run_trains(run, asked, exported):
@@ -169,7 +168,7 @@ def test_labels_may_be_imported_while_the_run_trains(run, asked, exported):
 
 
 def test_two_imports_at_once_never_share_a_folder(run, asked, exported):
-    stale = Ledger.read(run)
+    stale = Imports(run / "imports")
     import_labels(run, exported(asked[:1]))
     before = every_file(run)
     with pytest.raises(UserError, match="Another import"):
@@ -189,7 +188,7 @@ def test_only_a_run_that_asks_people_takes_labels(waiting, exported, tmp_path):
         import_labels(tmp_path, exported(["00"]))
     config = people_config(waiting.with_name("clouds"), "data.labelled_by_people=false")
     with (
-        claim(tmp_path, "train-active", config, open_dataset(config.data)),
+        claim_run(tmp_path, "train-active", config, open_dataset(config.data)),
         pytest.raises(UserError, match="no labels"),
     ):
         import_labels(tmp_path, exported(["00"]))
@@ -198,7 +197,7 @@ def test_only_a_run_that_asks_people_takes_labels(waiting, exported, tmp_path):
 def test_importing_needs_no_torch(run, asked, exported):
     script = "import sys, pcdet; pcdet.import_labels(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script, run, exported(asked)], check=True)
-    assert len(Ledger.read(run).current()) == 5
+    assert len(imported(run)) == 5
 
 
 def test_other_commands_see_the_labels_through_the_runs_config(run, asked, exported, tmp_path):
@@ -211,11 +210,9 @@ def test_other_commands_see_the_labels_through_the_runs_config(run, asked, expor
     assert not {*asked[:2], "00"} & set(pcdet.predict(config, moved / "round_0/checkpoint.pth"))
 
     elsewhere = shutil.copytree(config.data.root, tmp_path / "other clouds")
-    assert not open_dataset(pcdet.load_config(moved / "config.yaml", [f"data.root={elsewhere}"]).data).has_labels(
-        asked[0]
-    )
+    assert open_dataset(pcdet.load_config(moved / "config.yaml", [f"data.root={elsewhere}"]).data).has_labels(asked[0])
     with pytest.raises(UserError, match="holds no import"):
-        open_dataset(config.with_imports(moved).data)
+        open_dataset(config.changed("data", imports=moved).data)
 
 
 def test_evaluate_sees_the_labels_through_the_runs_folder(run, asked, exported, tmp_path):
@@ -234,7 +231,7 @@ def test_a_new_run_from_an_old_runs_config_says_how_to_get_its_labels(run, asked
     new = tmp_path / "new"
     assert train_active(pcdet.load_config(run / "config.yaml", ["active.rounds=0"]), new).last.frames == 4
     assert f"pcdet import {new} {run}" in caplog.text
-    assert pcdet.load_config(new / "config.yaml").data.imports is None
+    assert pcdet.load_config(new / "config.yaml").data.imports == new / "imports"
     assert verdicts(new, run / "round_1/for_text") == dict.fromkeys(asked, Verdict.PRELABELS)
 
 

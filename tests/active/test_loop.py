@@ -13,7 +13,7 @@ import torch
 from pcdet.active import loop
 from pcdet.commands.train import train
 from pcdet.commands.train_active import train_active
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.kitti import Kitti
 from pcdet.engine import training
 from pcdet.engine.runtime import Runtime
@@ -61,7 +61,6 @@ def root(tiny_root, tmp_path):
     return shutil.copytree(tiny_root, tmp_path / "data")
 
 
-@pytest.mark.case(row=5)
 def test_the_run_lists_what_it_bought(unbroken, tiny_root):
     rows, labelled = read_csv(unbroken / "rounds.csv"), []
     assert list(rows[0])[:3] == ["round", "frames", "boxes"]
@@ -133,7 +132,7 @@ def test_with_the_recipe_each_round_starts_from_the_last_and_resumes_in_a_moved_
         train_active(config, tmp_path / "begun")
     train_active(config, moved := (tmp_path / "begun").rename(tmp_path / "moved"))
     assert results(moved) == results(whole)
-    warm = retrained(config.starting_from(whole / "round_0/checkpoint.pth"), whole, tmp_path / "warm")
+    warm = retrained(config.changed("train", pretrained=whole / "round_0/checkpoint.pth"), whole, tmp_path / "warm")
     assert warm == read_weights(whole / "round_1/checkpoint.pth")
 
 
@@ -152,14 +151,12 @@ def test_round_0_may_have_its_own_epoch_count(tiny_root, run):
     assert [len(results(run)[f"round_{index}/tensorboard", "loss/total"]) for index in (0, 1)] == [2, 1]
 
 
-@pytest.mark.case(row=5)
 def test_a_frame_budget(tiny_root, run):
     table = train_active(configure(tiny_root, *QUICK, "active.per_round=3", "active.rounds=1"), run).table()
     assert "Frame budget: used 3 of 3 (100.0%)" in table
     assert "7 of 12 (58.3%) training frames" in table
 
 
-@pytest.mark.case(row=5)
 def test_a_box_budget_keeps_the_frame_that_crosses_it(tiny_root, run):
     config = configure(tiny_root, *QUICK, "active.per_round=8", "active.rounds=5", "active.box_budget=12")
     table = train_active(config, run).table()
@@ -170,7 +167,6 @@ def test_a_box_budget_keeps_the_frame_that_crosses_it(tiny_root, run):
     assert train_active(config, run).table() == table
 
 
-@pytest.mark.case(row=5)
 @pytest.mark.parametrize(("initial", "frames"), [(9, [9, 12]), (50, [12])])
 def test_a_budget_beyond_the_pool_stops_when_it_is_empty(tiny_root, run, initial, frames):
     budgets = (f"active.initial={initial}", "active.per_round=20", "active.box_budget=9999")
@@ -179,7 +175,6 @@ def test_a_budget_beyond_the_pool_stops_when_it_is_empty(tiny_root, run, initial
     assert "the pool is empty" in summary.table()
 
 
-@pytest.mark.case(row=7)
 def test_a_run_interrupted_at_every_stage_equals_an_unbroken_one(unbroken, tiny_root, run):
     def write_of(name):
         return Path, "replace", 1, lambda _, target: target == run / name
@@ -221,7 +216,6 @@ main()
 """
 
 
-@pytest.mark.case(row=7)
 def test_a_killed_process_resumes_to_the_unbroken_run(unbroken, tiny_root, run):
     arguments = ["train-active", "--cfg", unbroken / "config.yaml", "--output", run]
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
@@ -239,7 +233,7 @@ def test_no_round_leaves_tensors_files_or_threads_behind(tiny_root, run, monkeyp
         held.append((tensors, len(list(Path("/dev/fd").iterdir())), threading.active_count()))
 
     held = []
-    monkeypatch.setattr(loop, "publish", count)
+    monkeypatch.setattr("pcdet.commands.train_active.publish", count)
     gc.disable()  # A GPU's memory cannot wait for the collector.
     try:
         train_active(configure(tiny_root, "train.epochs=1", "active.per_round=1", "active.rounds=3"), run)
@@ -254,7 +248,6 @@ def test_more_rounds_other_workers_and_moved_data_resume(unbroken, tiny_root, ro
     assert results(run) == results(unbroken)
 
 
-@pytest.mark.case(row=8)
 @pytest.mark.parametrize(
     ("override", "named"),
     [
@@ -279,7 +272,6 @@ def test_changed_labels_of_bought_frames_are_noticed(unbroken, root, run):
     assert results(run) == results(unbroken)
 
 
-@pytest.mark.case(row=12)
 def test_labels_that_teach_nothing_fail_at_once_and_leave_the_folder_free(root, run):
     for path in (root / "training/label_2").iterdir():
         path.write_text("".join(f"Tram {line.partition(' ')[2]}\n" for line in path.read_text().splitlines()))
@@ -298,8 +290,6 @@ def test_a_faulty_validation_file_is_found_before_training(root, run, command, n
     assert not every_file(run)
 
 
-@pytest.mark.case(row=2)
-@pytest.mark.case(row=13)
 def test_it_trains_with_one_class_an_empty_label_file_and_an_empty_scan(unbroken, root, run):
     for path in (root / "training/label_2").iterdir():
         path.write_text("".join(line for line in path.read_text().splitlines(True) if line.startswith("Car")))

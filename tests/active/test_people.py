@@ -6,12 +6,12 @@ import pytest
 
 from pcdet import import_labels, load_config, train, train_active
 from pcdet.active import loop
-from pcdet.active.first_batch import spread_out
+from pcdet.active.people import spread_out
+from pcdet.annotation.exchange import read_export
 from pcdet.cli.main import main
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine import training
 from pcdet.errors import UserError
-from pcdet.interop.annotations.exchange import read_export
 from tests.fixtures.people import add_clouds, export, people_config, picks, truth
 from tests.fixtures.runs import every_file, interrupt, read_csv, results
 
@@ -55,7 +55,6 @@ def boxes_in(ids):
     return sum(len(truth(frame_id)) for frame_id in ids)
 
 
-@pytest.mark.case(row=17)
 def test_thirty_clouds_ten_labelled_five_selected_four_returned(root, run, send, trained_on):
     own, config = label_ten(root), people_config(root)
     before = every_file(root)
@@ -213,7 +212,6 @@ def test_settings_may_change_until_training_starts(root, run, send):
         train_active(people_config(root), run)
 
 
-@pytest.mark.case(row=18)
 def test_an_organised_pcd_with_nan_rows_is_exported_finite(tmp_path, run):
     (root := tmp_path / "clouds").mkdir()
     header = "VERSION .7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 3\nHEIGHT 2\nPOINTS 6\nDATA ascii\n"

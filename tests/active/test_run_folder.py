@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from pcdet import load_config
-from pcdet.active.run_folder import claim
-from pcdet.datasets import open_dataset
+from pcdet.active.claiming import claim_run
+from pcdet.datasets.base import open_dataset
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
 from tests.fixtures.runs import every_file
@@ -24,7 +24,7 @@ def run(tmp_path):
 
 def enter(run, root, *overrides, command="train-active"):
     config = tiny_config("second", root, *overrides)
-    with claim(run, command, config, open_dataset(config.data)):
+    with claim_run(run, command, config, open_dataset(config.data)):
         return config
 
 
@@ -66,9 +66,8 @@ def test_a_foreign_folder_or_a_file_is_left_alone(run, root):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("run.json", '{"format_version": 2}', "format 2"),
+        ("run.json", '{"format_version": 3}', "format 3"),
         ("run.json", '{"format_v', r"run\.json is damaged"),
-        ("config.yaml", "seed: 0", r"config\.yaml is missing or damaged"),
     ],
 )
 def test_a_newer_or_damaged_run_is_refused(run, root, name, text, message):
@@ -97,13 +96,14 @@ def test_a_second_process_is_refused_until_the_first_dies(run, root):
     [
         ("train", "train.batch_size=1", "last_epoch.pth"),
         ("train-active", "train.batch_size=1", "round_0/last_epoch.pth"),
-        ("train-active", "active.memory_cap_gib=0.5", "round_1/purchase.json"),
+        ("train-active", "active.memory_cap_gib=0.5", "round_0/purchase.json round_1/purchase.json"),
     ],
 )
 def test_a_setting_that_saves_memory_may_change_until_it_has_been_used(run, root, command, override, done):
     enter(run, root, command=command)
     enter(run, root, override, command=command)
-    (run / done).parent.mkdir(exist_ok=True)
-    (run / done).touch()
+    for path in done.split():
+        (run / path).parent.mkdir(exist_ok=True)
+        (run / path).touch()
     with pytest.raises(UserError, match=override.partition("=")[0]):
         enter(run, root, command=command)

@@ -1,4 +1,4 @@
-"""Runs that version 0.1.0 wrote, which every later one must open and resume. Their data is simulated or invented."""
+"""Runs that each release wrote, which every later one must open and resume. Their data is simulated or invented."""
 
 import shutil
 from pathlib import Path
@@ -7,18 +7,21 @@ import pytest
 import torch
 
 import pcdet
-from pcdet.active.training_set import TrainingSet
 from pcdet.cli.main import main
+from pcdet.engine.checkpoints import read_checkpoint
 from pcdet.engine.optimising import Optimiser
+from pcdet.runs.rounds import TrainingSet
+from tests.fixtures.configs import tiny_config_file
 from tests.fixtures.people import export, picks, truth
 from tests.fixtures.runs import every_file, read_csv, read_scalars
+from tests.fixtures.stored.write import STUDY
 
-ARCHIVE = Path(__file__).parents[1] / "fixtures/stored/format_1.zip"
+STORED = Path(__file__).parents[1] / "fixtures/stored"
 
 
-@pytest.fixture(autouse=True)
-def unpacked(tmp_path, monkeypatch):
-    shutil.unpack_archive(ARCHIVE, tmp_path)
+@pytest.fixture(autouse=True, params=sorted(path.name for path in STORED.glob("*.zip")))
+def unpacked(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(STORED / request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -27,15 +30,15 @@ def resume(run, *flags, command="train-active"):
 
 
 def test_a_run_goes_on_from_its_last_epoch_with_its_data_moved(monkeypatch):
-    run, trained, descend = Path("midway"), [], Optimiser.descend
-    first, saved = every_file(run / "round_0"), torch.load(run / "round_1/last_epoch.pth")
+    run, trained, step = Path("midway"), [], Optimiser.step
+    first, saved = every_file(run / "round_0"), read_checkpoint(run / "round_1/last_epoch.pth")
 
     def watched(optimiser, losses, rate, beta1):
         if rate:  # The forecast's trial steps have none.
             trained.append({name: tensor.clone() for name, tensor in optimiser.state().items()})
-        return descend(optimiser, losses, rate, beta1)
+        return step(optimiser, losses, rate, beta1)
 
-    monkeypatch.setattr(Optimiser, "descend", watched)
+    monkeypatch.setattr(Optimiser, "step", watched)
     assert resume(run, "--data", str(Path("kitti").rename("moved"))) == 0
 
     assert len(trained) == 1 + 2 * 2  # The rest of round 1, and round 2.
@@ -75,3 +78,15 @@ def test_all_are_reported_on():
         ("crb", "2", "24"),
         ("entropy", "3", "7"),
     }
+
+
+def test_a_study_takes_on_another_strategy_and_shares_its_stored_round_0():
+    if not Path("study").exists():
+        pytest.skip("release 0.1.0 had no studies")
+    first = every_file(Path("study/random/seed_0/round_0"))
+    result = pcdet.study(tiny_config_file("pv_rcnn"), "study", ["random", "entropy", "all_labels"], overrides=STUDY)
+    assert not result.failures
+    assert every_file(Path("study/entropy/seed_0/round_0")) == every_file(Path("study/random/seed_0/round_0")) == first
+    assert [row["strategy"] for row in read_csv(Path("study/results.csv"))] == 2 * ["random"] + 2 * ["entropy"] + [
+        "all_labels"
+    ]

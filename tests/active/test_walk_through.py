@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 
 from pcdet import load_config
+from pcdet.annotation.exchange import read_export
+from pcdet.annotation.tool import rounded
 from pcdet.cli.main import main
-from pcdet.datasets import open_dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes
-from pcdet.interop.annotations.boxes import rounded, unpacked
-from pcdet.interop.annotations.exchange import read_export
+from pcdet.datasets.base import open_dataset
+from pcdet.datasets.custom_format.boxes import NamedBoxes, unpacked
 from tests.fixtures.people import export
 from tests.fixtures.runs import read_csv
 

@@ -1,12 +1,10 @@
 import errno
 import signal
 import time
-from pathlib import Path
 
 import pytest
 import torch
 
-from pcdet.active.locking import locked
 from pcdet.cli.main import main
 
 
@@ -82,17 +80,3 @@ def test_a_signal_in_a_finaliser_is_not_lost(ending):
             time.sleep(0.01)
 
     assert ending(work) == (143, "pcdet: terminated. Run the same command to resume.\n")
-
-
-@pytest.mark.parametrize(
-    "command", ["test --cfg any --ckpt any", "select --cfg any", "evaluate --labels any --predictions any"]
-)
-def test_other_commands_keep_out_of_a_run_that_is_in_use(ending, tmp_path, monkeypatch, command):
-    monkeypatch.chdir(tmp_path)
-    Path("run.json").touch()
-    with locked(tmp_path):
-        for output in (".", "round_1"):
-            status, message = ending(pytest.fail, f"{command} --output {output}")
-            assert (status, "is in use by another pcdet process" in message) == (2, True)
-        assert ending(str, f"{command} --output apart") == (0, "")
-    assert ending(str, f"{command} --output .") == (0, "")

@@ -71,7 +71,7 @@ def test_flags_become_settings(monkeypatch):
     config, *rest = received
     assert (config.seed, config.device, config.train.epochs, config.active.rounds) == (4, "cpu", 2, 1)
     assert (config.data.root, config.active.strategy.name) == (Path("scans: [é] #1"), "entropy")
-    assert rest == [Path("a.pth"), 3, Path("output/kitti_second_small_crb_seed4/select_entropy"), None]
+    assert rest == [Path("a.pth"), 3, Path("output/kitti_second_small_crb_seed4/select_entropy"), None, None]
 
 
 def test_an_output_that_cannot_be_written_is_a_plain_error(capsys):

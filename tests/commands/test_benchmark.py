@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from pcdet.benchmarks import growth, recipe
-from pcdet.benchmarks.rows import Row
+from pcdet.benchmarks import detectors, processes
+from pcdet.benchmarks.timing import Row
 from pcdet.cli.main import main
 from pcdet.cli.parser import build_parser
 from pcdet.commands import benchmark
@@ -28,8 +28,8 @@ def test_rows_are_printed_and_saved_with_their_baselines(tiny_root, tmp_path, ca
 
 def test_the_recipe_is_timed_beside_the_papers_training(tiny_root, monkeypatch):
     monkeypatch.setattr(benchmark, "yard", lambda: 1)
-    monkeypatch.setattr(recipe, "_STEPS", 1)
-    monkeypatch.setattr(recipe, "seconds", lambda step: step() or 2 + bool(step.args[0].detector.levelling))
+    monkeypatch.setattr(detectors, "_STEPS", 1)
+    monkeypatch.setattr(detectors, "seconds", lambda step: step() or 2 + bool(step.args[0].detector.levelling))
     rows = benchmark.benchmark(tiny_root, "cpu", parts=["recipe"], overrides=NARROW)
     assert [(row.value, row.baseline) for row in rows] == [(3000, 2000)] * 4
 
@@ -43,10 +43,10 @@ def test_a_part_that_reads_no_kitti_frames_simulates_none(monkeypatch):
 
 
 def test_growth_runs_whole_commands_on_both_sizes(tiny_root, monkeypatch):
-    lines = {name: line for group in growth.COMMANDS.values() for name, line in group.items()}
+    lines = {name: line for group in processes.COMMANDS.values() for name, line in group.items()}
     for line in lines.values():
         build_parser().parse_args(line.format(4).split())
-    monkeypatch.setattr(growth, "COMMANDS", {4: {name: lines[name] for name in ("evaluate", "init")}})
+    monkeypatch.setattr(processes, "COMMANDS", {4: {name: lines[name] for name in ("evaluate", "init")}})
     monkeypatch.setattr(benchmark, "yard", lambda: 1)
     rows = benchmark.benchmark(tiny_root, "cpu", parts=["growth"])
     assert [row.name for row in rows] == ["evaluate, 4 frames to 40", "init, 4 frames to 40"]

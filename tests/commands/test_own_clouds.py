@@ -25,8 +25,6 @@ def run(tiny_root, tmp_path_factory):
     return SimpleNamespace(root=root, ids=ids, config=config, scores=scores, checkpoint=folder / "run/checkpoint.pth")
 
 
-@pytest.mark.case(row=11)
-@pytest.mark.case(row=15)
 def test_the_proposed_config_trains_and_is_scored_under_its_own_names(run):
     assert set(run.scores.class_ap) == set(CLASSES)
     assert all(re.fullmatch(r"(Car|Bus|traffic cone)_(3d|bev)/.+", key) for key in run.scores.metrics)
@@ -76,7 +74,6 @@ def orange_pixels(path):
     return (np.abs(imread(path)[:-60, :, :3] - (1, 0.54, 0.24)).max(axis=-1) < 0.1).sum()
 
 
-@pytest.mark.case(row=16)
 def test_show_draws_a_frame_with_detections_and_one_without(run, tmp_path):
     labelled, bare = run.ids[0], run.ids[-1]
     (tmp_path / f"{labelled}.txt").write_text("10 0 1 4 2 2 0 Car 0.9\n20 0 1 4 2 2 0 Car 0.1")

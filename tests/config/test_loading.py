@@ -1,12 +1,12 @@
 import pytest
 
 from pcdet import load_config
-from pcdet.config.loading import differences, dump_config
+from pcdet.config.loading import dump_config
+from pcdet.config.settings import differences, settings_of
 
 BASE = "kitti/pv_rcnn_small_crb"
 
 
-@pytest.mark.case(row=21)
 @pytest.mark.parametrize(
     ("text", "wrong", "nearest"),
     [
@@ -32,7 +32,8 @@ def test_a_wrong_name_gets_its_place_and_the_nearest_right_one(write, complaint,
 
 def test_overrides_reach_sections_lists_and_defaults():
     overrides = ["train.learning_rate=1e-3", "model.bev.1.width=7", "data.range[3]=35.2", "model.final_nms.keep=9"]
-    assert differences(load_config("kitti/second"), load_config("kitti/second", overrides)) == [
+    before, after = (settings_of(load_config("kitti/second_iou", given)) for given in ([], overrides))
+    assert list(map(str, differences(before, after))) == [
         "data.range: [0.0, -40.0, -3.0, 70.4, 40.0, 1.0] -> [0.0, -40.0, -3.0, 35.2, 40.0, 1.0]",
         "model.bev.1.width: 256 -> 7",
         "model.final_nms.keep: 500 -> 9",
@@ -48,7 +49,7 @@ def test_overriding_the_strategy_keeps_only_the_options_given_with_it(order):
 
 def test_overrides_may_be_typed_in_any_letter_case():
     clean = ["active.strategy.passes=3", "active.strategy.name=mc_reg", "model.anchors.Car.bottom=-2"]
-    clean += ["data.iou_thresholds.Car=0.6", "augment.mirror=[x]", "model.bev.0.width=8"]
+    clean += ["augment.paste.counts.Car=6", "augment.mirror=[x]", "model.bev.0.width=8"]
     clean += ["model.keypoints.sources={stage1: null}", "device=cpu", "data.name=kitti"]
     assert load_config(BASE.upper(), list(map(str.upper, clean))) == load_config(BASE, clean)
 
@@ -113,12 +114,34 @@ def test_a_dump_loads_back(write):
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
-        (["data.val_last=5"], "data.val_last is for custom data"),
+        (["data.val_last=5"], "data.val_last would do nothing, since the data set 'kitti' has"),
         (["data.name=custom", "data.val_last=5", "data.val_ids=val.txt"], "no list of validation frames"),
         (["data.name=custom", "data.val_gap=5"], "needs data.val_last"),
-        (["data.min_points=5"], "kitti data has a metric of its own"),
+        (["data.min_points=5"], "data.min_points would do nothing"),
         (["base=recipes/efficient", "augment.paste.counts.Car=9000"], "9,008 objects in a frame, but the limit"),
     ],
 )
 def test_settings_that_cannot_be_honoured_are_refused(complaint, overrides, cause):
     assert cause in complaint(BASE, *overrides)
+
+
+def test_a_detectors_name_brings_its_own_defaults_and_drops_those_of_a_base():
+    renamed = load_config("kitti/second_crb", ["model.name=second"])
+    assert renamed.model == load_config("kitti/second").model
+    assert renamed.model.proposals.iou == 0.01
+
+
+@pytest.mark.parametrize(
+    "override", ["data.iou_thresholds.Car=0.5", "data.waymo.cache=x", "model.keypoints.count=9", "augment.paste.turn=1"]
+)
+def test_a_setting_that_would_do_nothing_is_refused(complaint, override):
+    assert "would do nothing" in complaint("kitti/second_crb", override)
+
+
+def test_the_tiny_preset_takes_a_users_own_classes(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(
+        "base: [models/second_iou_tiny]\ndata: {name: custom, root: scans, classes: [forklift, car]}\n"
+        "model: {anchors: {forklift: {size: [3, 1, 2], bottom: 0}, car: {size: [4, 2, 1.5], bottom: 0}}}"
+    )
+    config = load_config(path)
+    assert list(config.model.anchors) == list(config.data.classes) == ["forklift", "car"]

@@ -2,11 +2,11 @@ import pytest
 
 from pcdet import load_config
 from pcdet.config.inheritance import packaged_configs
-from pcdet.strategies.base import BUILT_IN
+from pcdet.registry import STRATEGY_NAMES
 from tools import config_reference
 
 
-@pytest.mark.parametrize("strategy", BUILT_IN)
+@pytest.mark.parametrize("strategy", STRATEGY_NAMES)
 @pytest.mark.parametrize(("prefix", "model", "rate"), [("pv_rcnn", "pv_rcnn", 0.01), ("second", "second_iou", 0.003)])
 def test_every_strategy_has_the_papers_protocol(strategy, prefix, model, rate):
     config = load_config(f"kitti/{prefix}_{strategy}")
@@ -18,7 +18,7 @@ def test_every_strategy_has_the_papers_protocol(strategy, prefix, model, rate):
 def test_every_other_experiment_loads_the_detector_in_its_name():
     for name in packaged_configs():
         folder, stem = name.split("/")
-        if folder == "demo" or (folder == "kitti" and ("small" in stem or not stem.endswith(BUILT_IN))):
+        if folder == "demo" or (folder == "kitti" and ("small" in stem or not stem.endswith(STRATEGY_NAMES))):
             assert load_config(name).model.name[:6] == stem[:6]
 
 
@@ -26,7 +26,7 @@ def test_the_manual_lists_todays_keys():
     assert config_reference.PAGE.read_text(encoding="utf-8") == config_reference.current_page(), "run `make docs`"
 
 
-@pytest.mark.parametrize("strategy", BUILT_IN)
+@pytest.mark.parametrize("strategy", STRATEGY_NAMES)
 @pytest.mark.parametrize(("prefix", "model"), [("pv_rcnn", "pv_rcnn"), ("second", "second_iou")])
 def test_every_strategy_has_the_papers_waymo_protocol(strategy, prefix, model):
     config = load_config(f"waymo/{prefix}_{strategy}")

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import CustomConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, parse_boxes
 from pcdet.datasets.custom_format.folder import frame_id
 from pcdet.errors import UserError
+from tests.fixtures.people import add_clouds
 
 BOX = "1 2 3 4 5 6 0.5"
 
@@ -21,7 +22,7 @@ def make(root, *names, points=((1, 2, 3, 51),)):
 
 
 def open_custom(root, **settings):
-    return open_dataset(DataConfig(name="custom", root=root, classes=["Car"], range=(0, 0, 0, 9, 9, 9), **settings))
+    return open_dataset(CustomConfig(name="custom", root=root, classes=["Car"], range=(0, 0, 0, 9, 9, 9), **settings))
 
 
 def test_ids_follow_paths_and_later_clouds_join_the_training_split(tmp_path):
@@ -73,7 +74,6 @@ def test_ambiguous_labels_are_refused(tmp_path, other, cause):
         open_custom(tmp_path).labels("a__1")
 
 
-@pytest.mark.case(row=13)
 def test_points_keep_their_place_and_bad_intensities_are_named(tmp_path, caplog):
     make(tmp_path, "a.bin", points=[(1, 2, 3, 51), (4, 5, 6, np.nan), (7, 8, 9, 999)])
     points = open_custom(tmp_path, intensity_scale=255).scans.points("a")
@@ -136,3 +136,20 @@ def test_the_last_frames_can_validate_after_a_gap(tmp_path):
     assert (dataset.ids("train"), dataset.ids("val")) == (["7", "8", "9"], ["11", "12"])
     with pytest.raises(UserError, match="leave none of the 6 clouds"):
         open_custom(tmp_path, val_last=4, val_gap=2)
+
+
+@pytest.mark.parametrize("pose", ["0 -1 0 5 1 0 0 6 0 0 1 7", "0.5, 5, 6, 7, 0, 0, 0.70710678, 0.70710678"])
+def test_a_frame_knows_its_drive_its_time_and_its_pose(tmp_path, pose):
+    for drive in "a", "b":
+        (tmp_path / drive).mkdir()
+        add_clouds(tmp_path / drive / "points", [9, 10])
+    (tmp_path / "a/times.txt").write_text("# seconds\r\n0.5\r\n\r\n0.6\r\n")
+    (tmp_path / "a/poses.txt").write_text(f"{pose}\n{pose}\n")
+    data = CustomConfig(name="custom", root=tmp_path, classes=["Car"], range=[0, 0, 0, 1, 1, 1])
+    known, unknown = map(open_dataset(data).scans.info, ["a__points__10", "b__points__10"])
+    assert (known.drive, known.time, unknown) == ("a/points", 0.6, ("b/points", None, None))
+    np.testing.assert_allclose(known.pose, [[0, -1, 0, 5], [1, 0, 0, 6], [0, 0, 1, 7]], atol=1e-6)
+
+    (tmp_path / "b/times.txt").write_text("0.5\n")
+    with pytest.raises(UserError, match=r"b/times\.txt has 1 line\(s\)"):
+        open_dataset(data).scans.info("b__points__10")

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet import load_config
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Dataset
+from pcdet.datasets.base import Dataset, open_dataset
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet import load_config
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.clouds.fields import MAX_POINTS
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera
 from pcdet.datasets.kitti_format.objects import MAX_LABELS, read_labels
@@ -26,7 +26,7 @@ DONT_CARE = "DontCare -1 -1 -10 10 10 50 50 -1 -1 -1 -1000 -1000 -1000 -10"
 
 def open_kitti(root, **settings):
     defaults = {"classes": ("Car", "Pedestrian", "Cyclist"), "range": (0, -40, -3, 70.4, 40, 1)}
-    return open_dataset(DataConfig(name="kitti", root=root, **defaults | settings))
+    return open_dataset(KittiConfig(name="kitti", root=root, **defaults | settings))
 
 
 @pytest.fixture
@@ -114,7 +114,6 @@ def test_an_empty_label_file_is_a_frame_without_objects(root):
     assert labels_of(root).geometry.shape == (0, 7)
 
 
-@pytest.mark.case(row=13)
 @pytest.mark.parametrize("change", [("1.6", "0"), ("4.0", "-4"), ("20.0", "nan"), ("20.0", "inf"), ("4.0", "1e39")])
 def test_an_impossible_box_is_named_and_left_out(root, caplog, change):
     assert len(labels_of(root, CAR, "", CAR.replace(*change))) == 1
@@ -148,7 +147,6 @@ def test_files_saved_by_other_tools_read_the_same(root, tiny_root):
     assert np.array_equal(saved.scans.ground("000000"), clean.scans.ground("000000"))
 
 
-@pytest.mark.case(row=13)
 def test_bad_points_are_named_once_and_left_out(root, caplog):
     points = np.array([[9, 0, 0, 0.5], [9, 0, 0, np.nan], [np.inf, 0, 0, 0]], np.float32)
     points.tofile(root / "training/velodyne/000000.bin")
@@ -225,10 +223,11 @@ def test_scans_need_no_label_files(root):
 def test_opening_and_scanning_never_touch_the_label_folder(tiny_root):
     script = f"""
 import sys
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import open_dataset
+from pcdet.datasets.base import open_dataset
 sys.addaudithook(lambda event, args: event in ("open", "os.scandir", "os.listdir") and print(args[0]))
-data = open_dataset(DataConfig(name="kitti", root={str(tiny_root)!r}, classes=("Car",), range=(0, 0, 0, 1, 1, 1)))
+data = open_dataset(KittiConfig(name="kitti", root={str(tiny_root)!r}, classes=("Car",), range=(0, 0, 0, 1, 1, 1)))
 data.scans.points("000000"), data.scans.ground("000000")
 """
     touched = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
@@ -236,7 +235,6 @@ data.scans.points("000000"), data.scans.ground("000000")
     assert "label_2" not in touched
 
 
-@pytest.mark.case(row=22)
 def test_missing_optional_folders_are_reported_once(root, tiny_root, caplog):
     shutil.rmtree(root / "training/planes")
     shutil.rmtree(root / "training/image_2")

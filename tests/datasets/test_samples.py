@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet.config.schema import AugmentConfig
-from pcdet.datasets.augmentation import Scene, choose_objects, move, paste
-from pcdet.datasets.bank import ObjectBank
+from pcdet.datasets.augmentation import Sample, choose_objects, move, paste
+from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.datasets.samples import TrainingSamples, crop, require_learnable
 from pcdet.errors import UserError
 from pcdet.ops.geometry import pairwise_bev_iou
@@ -26,58 +26,58 @@ def configure(*overrides):
 
 def bank_of(boxes, classes, *overrides, pastable=True, sizes=None):
     world = World({"a": labels_of(boxes, classes, pastable)}, sizes)
-    return ObjectBank.collect(world, world.labelled, configure(*overrides), grounds={})
+    return GroundTruthDatabase.collect(world, world.labelled, configure(*overrides), grounds={})
 
 
 def test_the_bank_holds_clear_objects_of_the_classes_with_five_points():
     boxes, classes = [box_at(5 * n, 0) for n in range(1, 6)], [CAR, CAR, CAR, OTHER_CLASS, PEDESTRIAN]
     options = {"pastable": [True, True, False, True, True], "sizes": [5, 4, 9, 9, 7]}
-    bank = bank_of(boxes, classes, **options)
-    assert bank.boxes.geometry[:, 0].tolist() == [5, 25]
-    assert np.diff(bank.starts).tolist() == [5, 7]
-    assert [objects.tolist() for objects in bank.by_class] == [[0], [1], []]
+    database = bank_of(boxes, classes, **options)
+    assert database.boxes.geometry[:, 0].tolist() == [5, 25]
+    assert np.diff(database.starts).tolist() == [5, 7]
+    assert [objects.tolist() for objects in database.by_class] == [[0], [1], []]
 
     lenient = bank_of(boxes, classes, "augment.paste.clear_only=false", "augment.paste.min_points.Car=4", **options)
     assert lenient.boxes.geometry[:, 0].tolist() == [5, 10, 15, 25]
 
 
 def test_a_point_in_two_boxes_belongs_to_both():
-    bank = bank_of([box_at(5, 0), box_at(5.1, 0)], [CAR, CAR], sizes=[6, 7])
-    assert np.diff(bank.starts).tolist() == [13, 13]
+    database = bank_of([box_at(5, 0), box_at(5.1, 0)], [CAR, CAR], sizes=[6, 7])
+    assert np.diff(database.starts).tolist() == [13, 13]
 
 
 def test_the_bank_reads_only_labelled_frames():
     world = World({name: labels_of([box_at(5, 0)], [CAR]) for name in "ab"})
-    bank = ObjectBank.collect(world, {"b": world.labelled["b"]}, configure(), grounds={})
-    assert (world.read, len(bank.boxes)) == ({"b"}, 1)
+    database = GroundTruthDatabase.collect(world, {"b": world.labelled["b"]}, configure(), grounds={})
+    assert (world.read, len(database.boxes)) == ({"b"}, 1)
 
 
 def test_overlaps_drop_both_rivals_but_only_the_later_class():
     boxes = [box_at(5, 0), box_at(6, 0), box_at(15, 0), box_at(25, 0), box_at(16, 0), box_at(4, 0)]
-    bank = bank_of(boxes, [CAR] * 4 + [PEDESTRIAN] * 2)
+    database = bank_of(boxes, [CAR] * 4 + [PEDESTRIAN] * 2)
     van = labels_of([box_at(26, 1)], [OTHER_CLASS])
-    assert choose_objects(van, bank, [9, 9, 9], np.random.default_rng(0)).tolist() == [2, 5]
+    assert choose_objects(van, database, [9, 9, 9], np.random.default_rng(0)).tolist() == [2, 5]
 
 
 def test_a_pasted_object_stands_on_the_ground_and_replaces_the_points_there():
-    bank = bank_of([box_at(10, 2)], [CAR])
-    stored = bank.points.copy()
+    database = bank_of([box_at(10, 2)], [CAR])
+    stored = database.points.copy()
     covered, beside = cloud([10, 2, -0.45], 30, intensity=0.9), cloud(box_at(20, 0), 11, intensity=0.1)
-    scene = Scene(np.concatenate([covered, beside]), labels_of([], []))
+    scene = Sample(np.concatenate([covered, beside]), labels_of([], []))
 
-    points, boxes = paste(scene, bank, np.array([0]), ground=np.array([0.1, -0.1, -2]))
+    points, boxes = paste(scene, database, np.array([0]), ground=np.array([0.1, -0.1, -2]))
 
     assert boxes.geometry[0] == pytest.approx([10, 2, -1.2 + 0.75, 3, 1.5, 1.5, 0])
     assert points == pytest.approx(np.concatenate([stored + np.array([0, 0, 0.55, 0]), beside]), abs=1e-6)
-    assert np.array_equal(bank.points, stored)
-    assert bank.boxes.geometry[0, 2] == -1
+    assert np.array_equal(database.points, stored)
+    assert database.boxes.geometry[0, 2] == -1
 
 
 @given(seeds)
 def test_moving_keeps_every_point_in_its_place_in_its_box(seed):
     rng = np.random.default_rng(seed)
     box = np.array(box_at(*rng.uniform(-30, 30, 2), rng.uniform(-7, 7)), np.float32)
-    scene = Scene(cloud(box, 40), Boxes(box[None], np.array([CAR])))
+    scene = Sample(cloud(box, 40), Boxes(box[None], np.array([CAR])))
 
     points, boxes = move(scene, AugmentConfig(mirror=("x", "y")), rng)
 
@@ -90,7 +90,7 @@ def test_moving_keeps_every_point_in_its_place_in_its_box(seed):
 
 
 def test_moves_follow_the_published_distributions():
-    scene = Scene(np.array([[1, 0, 1, 0], [0, 1, 0, 0]], np.float32), labels_of([], []))
+    scene = Sample(np.array([[1, 0, 1, 0], [0, 1, 0, 0]], np.float32), labels_of([], []))
     rng = np.random.default_rng(0)
     moved = np.array([move(scene, AugmentConfig(), rng).points for _ in range(600)])
     angles, scales = np.arctan2(moved[:, 0, 1], moved[:, 0, 0]), moved[:, 0, 2]
@@ -113,7 +113,6 @@ def test_counts_either_top_up_or_add(street, top_up, most):
     assert max(len(samples.sample("0", epoch).boxes) for epoch in range(10)) == most
 
 
-@pytest.mark.case(row=2)
 @given(seed=seeds, frame_id=st.sampled_from(["0", "5", "empty"]))
 def test_samples_are_whole_with_classes_missing_from_the_bank(street, seed, frame_id):
     config = street_config().model_copy(update={"seed": seed})
@@ -150,7 +149,6 @@ def test_points_are_cropped_in_x_and_y_and_shuffled_while_boxes_go_by_their_cent
     assert not np.array_equal(points, world.clouds["a"][:40])
 
 
-@pytest.mark.case(row=12)
 @pytest.mark.parametrize(
     ("labels", "message"),
     [

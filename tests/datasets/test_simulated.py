@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pcdet.commands.simulate import simulate
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.kitti_format.objects import MODERATE, read_labels
 from pcdet.datasets.simulator import writing
 from pcdet.datasets.simulator.lidar import Lidar
@@ -15,7 +15,7 @@ CLASSES = ("Car", "Pedestrian", "Cyclist")
 
 
 def open_simulated(root):
-    return open_dataset(DataConfig(name="simulated", root=root, classes=CLASSES, range=(0, -19.2, -3, 38.4, 19.2, 1)))
+    return open_dataset(KittiConfig(name="simulated", root=root, classes=CLASSES, range=(0, -19.2, -3, 38.4, 19.2, 1)))
 
 
 def contents(root):

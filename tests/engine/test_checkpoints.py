@@ -7,11 +7,11 @@ import torch
 
 from pcdet import load_config
 from pcdet.engine import checkpoints
-from pcdet.engine.checkpoints import load_detector, read_checkpoint, snapshot, write_checkpoint
+from pcdet.engine.checkpoints import load_detector, read_checkpoint, write_checkpoint
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
-from pcdet.models.detectors import build_detector
-from tests.fixtures.configs import tiny_config
+from pcdet.models.base import build_detector
+from tests.fixtures.configs import tiny_config, untrained_snapshot
 
 CPU = Runtime(torch.device("cpu"), torch.float32, batch_size=1, workers=0)
 
@@ -22,7 +22,7 @@ def configure(*overrides, model="second_iou"):
 
 @pytest.fixture
 def saved(tmp_path):
-    write_checkpoint(tmp_path / "saved.pth", snapshot(build_detector(configure("seed=5"))))
+    write_checkpoint(tmp_path / "saved.pth", untrained_snapshot(build_detector(configure("seed=5"))))
     return tmp_path / "saved.pth"
 
 
@@ -52,7 +52,7 @@ def first_weight(contents):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda contents: contents.update(pcdet_format=2), "format is 2"),
+        (lambda contents: contents.update(pcdet_format=3), "format is 3"),
         (lambda contents: contents.update(pcdet_format=torch.ones(2)), "format"),
         (lambda contents: contents.pop("pcdet_format"), "neither pcdet nor OpenPCDet"),
         (lambda contents: contents.update(model=None), "damaged"),

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from pcdet.config.schema import TrainConfig
-from pcdet.engine.optimising import Diverged, EpochWatch, Optimiser
+from pcdet.engine.optimising import Diverged, LossMonitor, Optimiser
 from pcdet.engine.schedule import Step
 from pcdet.structures.outputs import Losses, LossTerm
 
@@ -20,7 +20,7 @@ def test_steps_equal_clipped_adam_with_decoupled_decay(model):
     optimiser = Optimiser(model, TrainConfig(weight_decay=0.01))
     weight, mean, square = model[0].detach().double(), 0, 0
     for count, (rate, beta1) in enumerate([(0.1, 0.95), (9.0, 0.85), (20.0, 0.87), (0.5, 0.9)], start=1):
-        optimiser.descend(as_losses(model[0].square().sum() / 2), rate, beta1)
+        optimiser.step(as_losses(model[0].square().sum() / 2), rate, beta1)
         gradient = weight * min(1, 10 / weight.norm())
         mean, square = beta1 * mean + (1 - beta1) * gradient, 0.99 * square + 0.01 * gradient**2
         weight = weight * (1 - 0.01 * rate) - rate * mean / (1 - beta1**count) / (square / (1 - 0.99**count)).sqrt()
@@ -32,15 +32,15 @@ def test_steps_equal_clipped_adam_with_decoupled_decay(model):
     [(lambda weight: weight.sum() + torch.inf, "loss/fit"), (lambda weight: (weight[0] - 1).sqrt(), "gradient_norm")],
 )
 def test_a_bad_step_leaves_the_weights_and_names_its_frames(model, loss, named):
-    figures = Optimiser(model, TrainConfig()).descend(as_losses(loss(model[0])), 0.1, 0.9)
+    figures = Optimiser(model, TrainConfig()).step(as_losses(loss(model[0])), 0.1, 0.9)
     assert model[0].tolist() == [1, -2, 30]
     with pytest.raises(Diverged, match=f"{named} is not finite in epoch 3, on frames a, b"):
-        EpochWatch().add(Step(7, 2, ("a", "b")), figures)
+        LossMonitor().add(Step(7, 2, ("a", "b")), figures)
 
 
 def test_a_late_check_names_the_first_bad_step(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    watch = EpochWatch()
+    watch = LossMonitor()
     for number, value in enumerate([1.0, torch.nan, 2.0, torch.inf]):
         watch.add(Step(number, 0, (f"frame{number}",)), {"loss": torch.tensor(value)})
     with pytest.raises(Diverged, match=r"on frames frame1$"):
@@ -63,7 +63,7 @@ def test_muon_steps_the_hidden_layers_as_torch_does_and_leaves_the_rest_to_adam(
     optimisers = Optimiser(mixed, TrainConfig(muon_rate=0.5), dtype), Optimiser(plain, TrainConfig())
     for _ in range(3):
         for optimiser, weights in zip(optimisers, (mixed, plain), strict=True):
-            optimiser.descend(as_losses(loss(weights)), 0.01, 0.9)
+            optimiser.step(as_losses(loss(weights)), 0.01, 0.9)
         reference.zero_grad()
         loss(hidden).backward()
         reference.step()

@@ -20,7 +20,7 @@ def runtime_for(**settings):
     ],
 )
 def test_auto_precision_follows_the_cpu(monkeypatch, precision, native, dtype):
-    monkeypatch.setattr("pcdet.ops.tiles.NATIVE_BF16", native)
+    monkeypatch.setattr("pcdet.ops.cpu.tiles.NATIVE_BF16", native)
     assert runtime_for(device="cpu", precision=precision).dtype == dtype
 
 

@@ -8,7 +8,7 @@ import torch
 
 from pcdet.commands.test import test as run_test
 from pcdet.commands.train import train
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine import resuming, training
 from pcdet.engine.checkpoints import load_detector, read_checkpoint
 from pcdet.engine.inference import detect, stream_frames
@@ -41,28 +41,26 @@ def test_training_lowers_the_loss_on_schedule(config, trained):
     assert losses[-1] < losses[0]
     assert rates == pytest.approx([one_cycle(step, EPOCHS * STEPS, config.train)[0] for step in (2, 5, 8)])
     names = {path.name for path in trained.glob("[!.]*")}
-    records = {f"{name}.json" for name in ("metrics", "result", "run", "training_data", "versions")}
+    records = {f"{name}.json" for name in ("metrics", "result", "run", "status", "training_data", "versions")}
     assert names == {"checkpoint.pth", "config.yaml", "tensorboard", *records}
 
 
 def test_an_epoch_is_planned_only_when_it_is_due(config, tmp_path, monkeypatch):
     planned, plan = [], Schedule.epoch
     monkeypatch.setattr(Schedule, "epoch", lambda *args: planned.append(args[-1]) or plan(*args))
-    interrupt(monkeypatch, Optimiser, "descend")
+    interrupt(monkeypatch, Optimiser, "step")
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
     assert planned == [0]
 
 
-@pytest.mark.parametrize(
-    ("stop", "steps_left"), [((Optimiser, "descend", 5), 6), ((training, "estimate_statistics"), 0)]
-)
+@pytest.mark.parametrize(("stop", "steps_left"), [((Optimiser, "step", 5), 6), ((training, "estimate_statistics"), 0)])
 def test_resuming_repeats_no_epoch_and_equals_an_unbroken_run(config, trained, tmp_path, monkeypatch, stop, steps_left):
     interrupt(monkeypatch, *stop)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
     monkeypatch.undo()
-    interrupt(monkeypatch, Optimiser, "descend", steps_left + 1)
+    interrupt(monkeypatch, Optimiser, "step", steps_left + 1)
     train(config.model_copy(update={"workers": 2}), tmp_path)
     assert results(tmp_path) == results(trained)
 
@@ -74,7 +72,6 @@ def test_changed_settings_are_refused(trained, tiny_root):
     assert every_file(trained) == before
 
 
-@pytest.mark.case(row=14)
 def test_a_non_finite_loss_stops_keeps_the_last_epoch_and_names_the_frames(config, tmp_path, monkeypatch):
     compute = training._compute_losses
 
@@ -101,10 +98,10 @@ def test_a_failed_background_write_stops_the_run_at_the_next_step(config, tmp_pa
         steps.clear()
         return write
 
-    steps, submit, descend = [], ThreadPoolExecutor.submit, Optimiser.descend
+    steps, submit, step = [], ThreadPoolExecutor.submit, Optimiser.step
     monkeypatch.setattr(resuming, "write_checkpoint", full_disk)
     monkeypatch.setattr(ThreadPoolExecutor, "submit", submit_and_wait)
-    monkeypatch.setattr(Optimiser, "descend", lambda *args: steps.append(args) or descend(*args))
+    monkeypatch.setattr(Optimiser, "step", lambda *args: steps.append(args) or step(*args))
     with pytest.raises(OSError, match="No space"):
         train(config, tmp_path)
     assert len(steps) == 1
@@ -114,7 +111,7 @@ def test_a_failed_background_write_stops_the_run_at_the_next_step(config, tmp_pa
 def test_statistics_become_an_even_average_of_the_batches():
     norm, batches = torch.nn.BatchNorm1d(2, momentum=0.01), 5 + 3 * torch.randn(4, 6, 2)
     passes = ((Step(0, 0, ()), Losses({"any": LossTerm(norm(batch), torch.ones(1))})) for batch in batches)
-    training.estimate_statistics(norm, passes)
+    training.estimate_statistics(norm, lambda: next(passes), len(batches))
     torch.testing.assert_close(norm.running_mean, batches.mean(dim=(0, 1)))
     torch.testing.assert_close(norm.running_var, batches.var(dim=1).mean(dim=0))
 
@@ -137,8 +134,7 @@ def test_frames_stream_in_order_and_detections_stay_with_them(config, trained):
 
 
 def test_testing_repeats_the_metrics_and_leaves_no_stale_predictions(config, trained, tmp_path):
-    (tmp_path / "predictions").mkdir()
-    (tmp_path / "predictions/999999.txt").write_text("")
+    run_test(config.changed("data", val_split="train", train_split="val"), trained / "checkpoint.pth", tmp_path)
     scores = run_test(config, trained / "checkpoint.pth", tmp_path)
     assert sorted(path.stem for path in (tmp_path / "predictions").iterdir()) == open_dataset(config.data).ids("val")
     assert json.loads((tmp_path / "metrics.json").read_text()).keys() == scores.metrics.keys()
@@ -163,7 +159,7 @@ def test_a_capped_training_with_muon_resumes_to_the_same_weights(tiny_root, tmp_
         "second_iou", tiny_root, "train.epochs=9", "train.batch_size=4", "train.max_steps=7", "train.muon_rate=1"
     )
     train(config, tmp_path / "whole")
-    interrupt(monkeypatch, Optimiser, "descend", 5)
+    interrupt(monkeypatch, Optimiser, "step", 5)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "broken")
     monkeypatch.undo()

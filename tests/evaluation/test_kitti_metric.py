@@ -88,7 +88,6 @@ def test_real_results_get_the_devkits_figures(kitti_sample, shared_data, tmp_pat
     assert not scores.notes
 
 
-@pytest.mark.case(row=9)
 @pytest.mark.parametrize("detection", [CAR, FOUND], ids=["bare", "scored"])
 @pytest.mark.parametrize(
     ("cars", "r40", "r11"), [(100, 100, 100), (41, 100, 100), (40, 97.5, 1000 / 11), (2, 2.5, 100 / 11)]

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from shapely import affinity, box
 
 from pcdet.cli.main import main
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import CustomConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.evaluation.scoring import score_detections
 from pcdet.structures.boxes import Boxes, Detections
@@ -121,7 +121,7 @@ def test_labels_with_too_few_points_are_neither_missed_nor_hit(tmp_path, min_poi
     np.save(tmp_path / "a.npy", np.float32([[x, 0, 0, 0] for x in (10, 10, 10, 20, 20, 30, 41)]))
     (tmp_path / "a.txt").write_text("\n".join(f"{' '.join(map(str, car))} Car" for car in cars))
     settings = {"classes": ["Car"], "range": (0, -9, -9, 40, 9, 9), "min_points": min_points}
-    dataset = open_dataset(DataConfig(name="custom", root=tmp_path, **settings))
+    dataset = open_dataset(CustomConfig(name="custom", root=tmp_path, **settings))
     found = Detections(cars[:2], np.zeros(2, int), np.float32([0.5, 0.9]), np.arange(2))
     scores = score_detections(dataset, {"a": found}, None)
     assert scores.mean_ap == pytest.approx(ap)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pcdet.commands.evaluate import evaluate
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.evaluation.scoring import score_detections
 from pcdet.structures.boxes import Detections
@@ -15,7 +15,7 @@ CLASSES = ("Car", "Pedestrian", "Cyclist")
 
 
 def open_kitti(root, classes=CLASSES):
-    return open_dataset(DataConfig(name="kitti", root=root, classes=classes, range=(0, -40, -3, 70.4, 40, 1)))
+    return open_dataset(KittiConfig(name="kitti", root=root, classes=classes, range=(0, -40, -3, 70.4, 40, 1)))
 
 
 def near_misses(dataset):

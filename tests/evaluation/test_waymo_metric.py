@@ -14,11 +14,11 @@ from shapely import affinity, box
 import pcdet
 from pcdet.benchmarks.waymo import ENVIRONMENT_VARIABLE, invent_objects
 from pcdet.datasets.waymo_format.messages import parse
-from pcdet.datasets.waymo_format.objects import LABEL, PREDICTION, table
+from pcdet.datasets.waymo_format.segment import LABEL, PREDICTION, table
 from pcdet.datasets.waymo_format.submission import FrameKey, ObjectsFile, write_objects
 from pcdet.errors import UserError
 from pcdet.evaluation.pairs import Pairs
-from pcdet.evaluation.waymo.matching import CUTOFFS, cutoffs_passed, find_pairs, match
+from pcdet.evaluation.waymo.metric import CUTOFFS, cutoffs_passed, find_pairs, match
 
 KEYS = [FrameKey(f"drive{frame // 100}", 1000 + frame) for frame in range(200)]
 SPANS = {"[0, 30)": "_0_30", "[30, 50)": "_30_50", "[50, +inf)": "_50_inf"}

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from pcdet import load_config
-from pcdet.config.loading import differences
+from pcdet.config.settings import differences, settings_of
 from pcdet.errors import UserError
 
 ACTIVE = {
@@ -47,10 +47,9 @@ def edited(shared_data, tmp_path):
 
 @pytest.mark.parametrize("model", ["second_iou", "pv_rcnn"])
 def test_the_shared_configs_are_our_small_presets(shared_data, caplog, model):
-    unused = ["model.roi.box_widths=[64, 64]"] if model == "second_iou" else []
-    theirs = load_config(shared_data / f"openpcdet/{model}/config.yaml", unused)
+    theirs = load_config(shared_data / f"openpcdet/{model}/config.yaml")
     ours = load_config(f"kitti/{model}_small", ["augment.paste.min_points={Car: 5, Pedestrian: 5, Cyclist: 5}"])
-    assert differences(ours, theirs) == []
+    assert differences(settings_of(ours), settings_of(theirs)) == []
     assert caplog.text == ""
 
 

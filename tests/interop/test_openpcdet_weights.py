@@ -9,7 +9,7 @@ import torch
 import pcdet
 from pcdet.errors import UserError
 from pcdet.interop.openpcdet_weights import translate_weights
-from pcdet.models.detectors import build_detector
+from pcdet.models.base import build_detector
 
 
 def full_size(shared_data, name):

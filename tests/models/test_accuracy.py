@@ -2,7 +2,7 @@
 
 import torch
 
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.samples import learnable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import read_frames
@@ -10,7 +10,7 @@ from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import train_detector
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.models.anchor_head import AnchorHead
-from pcdet.models.roi_targets import best_match
+from pcdet.models.roi_head import best_match
 from pcdet.structures.batches import Targets
 from tests.fixtures.configs import tiny_config
 
@@ -44,6 +44,6 @@ def test_pv_rcnn_learns_to_correct_its_proposals(tiny_root, tmp_path, monkeypatc
     """Every proposal is made too long, for an IoU of 0.74 at best, or the first stage alone would pass."""
     decode, stretch = AnchorHead.boxes, torch.tensor([1, 1, 1, 1.35, 1, 1, 1])
     monkeypatch.setattr(AnchorHead, "boxes", lambda *args: decode(*args) * stretch)
-    ap, fitting, missing = learnt(tiny_config("pv_rcnn", tiny_root, *SETTINGS), tmp_path)
+    ap, fitting, missing = learnt(tiny_config("pv_rcnn", tiny_root, *SETTINGS, "train.steps=200"), tmp_path)
     assert ap > 90
     assert fitting > 0.7 and missing < 0.2

@@ -8,16 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet.config.model import NmsConfig
-from pcdet.datasets import open_dataset
-from pcdet.models.anchor_head import AnchorOutputs, Proposals
-from pcdet.models.detectors import DETECTORS, build_detector
+from pcdet.datasets.base import open_dataset
+from pcdet.models.anchor_head import AnchorOutputs
+from pcdet.models.base import build_detector
 from pcdet.models.levelling import Levelling, lift_targets, lower_proposals
 from pcdet.models.roi_head import roi_losses
 from pcdet.ops import residuals
 from pcdet.ops.boxes import bev_iou
 from pcdet.ops.matching import IGNORED, match_anchors
+from pcdet.registry import DETECTORS
 from pcdet.structures.batches import Frames, Targets
-from pcdet.structures.outputs import Candidates, Refinement
+from pcdet.structures.outputs import Candidates, Proposals, Refinement
 from tests.fixtures.configs import tiny_config
 
 NO_POINTS = np.zeros((0, 4), np.float32)
@@ -142,7 +143,7 @@ def test_levelling_takes_a_slope_out_of_points_and_boxes_and_puts_it_back_into_p
 @given(st.integers(0, 2**32))
 def test_voting_equals_a_plain_mean_of_the_overlapping_boxes(seed):
     config, generator = tiny_config("second", "unused"), torch.Generator().manual_seed(seed)
-    head, occupied = build_detector(config).anchor_head, torch.ones(1, dtype=torch.bool)
+    head, occupied = build_detector(config).dense_head, torch.ones(1, dtype=torch.bool)
     count = len(head.grid.view(-1, 7))
     logits, regression = (torch.randn(1, count, width, generator=generator) for width in (3, 9))
     logits[:, 200:] -= 9  # The best boxes then crowd together.
@@ -162,11 +163,11 @@ def test_voting_equals_a_plain_mean_of_the_overlapping_boxes(seed):
 
 def test_anchor_losses_equal_their_formulas(tiny_root):
     config = tiny_config("second", tiny_root)
-    head, targets = build_detector(config).anchor_head, Targets.pad(read(config, 2)[1])
+    head, targets = build_detector(config).dense_head, Targets.pad(read(config, 2)[1])
     anchors = head.grid.view(-1, 7)
     torch.manual_seed(0)
     outputs = AnchorOutputs(torch.randn(2, len(anchors), 3), torch.randn(2, len(anchors), 9))
-    terms = head.losses(outputs, head.match(targets))
+    terms = head.losses(outputs, head.assign(targets))
     for frame, states in enumerate(match_anchors(head.grid, head.thresholds, targets.boxes, targets.classes)):
         positive, p = states >= 0, outputs.class_logits[frame].double().sigmoid()
         truth, wanted = targets.boxes[frame, states[positive]], torch.zeros_like(p, dtype=torch.bool)
@@ -235,10 +236,11 @@ def test_two_threads_give_the_gradients_of_one(tiny_root, dtype):
 
 
 def test_a_score_can_blend_in_the_class_score(config):
-    detector = calibrated(config)
+    if not (detector := calibrated(config)).roi_head:
+        pytest.skip("with one stage, the two scores are the same")
     candidates = detector.propose(pack(read(config, 2)[0], detector.device))
     refinement = detector.refine(candidates)
     confidence = detector.decode(candidates, refinement).scores
-    detector.config = detector.config.model_copy(update={"class_score_share": 0.25})
+    detector.roi_head.config = detector.config.model_copy(update={"class_score_share": 0.25})
     expected = (confidence**3 * candidates.class_logits.sigmoid().amax(-1)) ** 0.25
     torch.testing.assert_close(detector.decode(candidates, refinement).scores, expected)

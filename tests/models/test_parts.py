@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 
 from pcdet.config.model import BallConfig, BevBlockConfig, RoiSamplingConfig, SparseConfig
-from pcdet.models.ball_pooling import BallPooling
 from pcdet.models.bev_backbone import BevBackbone, BevMap
-from pcdet.models.roi_targets import sample_rois
+from pcdet.models.keypoints import SetAbstraction
+from pcdet.models.roi_head import sample_rois
 from pcdet.models.sparse_backbone import SparseBackbone
-from pcdet.models.spconv_backbone import run_with_spconv
+from pcdet.models.voxel_encoder import run_with_spconv
 from pcdet.ops.sparse.cells import lay_out
 from pcdet.ops.sparse.sites import Sites
 
@@ -108,7 +108,7 @@ def plain_ball_pooling(pooling, points, frames, features, queries):
 def test_ball_pooling_equals_the_plain_loop(device, training, width):
     torch.manual_seed(2)
     balls = [BallConfig(radius=radius, samples=4, widths=(7, 6)) for radius in (0.5, 1.2)]
-    plain = with_random_norms(BallPooling(balls, width)).train(training)
+    plain = with_random_norms(SetAbstraction(balls, width)).train(training)
     ours = copy.deepcopy(plain).to(device)
     points, queries, frames = torch.rand(300, 3) * 4 - 2, torch.rand(3, 40, 3) * 5 - 2.5, torch.randint(2, (300,)) * 2
     points[:50, 0] += 128 * 1.2  # Far away, yet in the same buckets.

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcdet import load_config
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.samples import crop
 from pcdet.ops.ground import ground_planes, height_at
 from pcdet.structures.batches import Frames

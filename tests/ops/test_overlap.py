@@ -43,7 +43,6 @@ def test_iou_equals_polygon_clipping(device, seed, with_height):
     np.testing.assert_allclose(iou.cpu(), expected, atol=1e-5)
 
 
-@pytest.mark.case(row=10)
 @pytest.mark.parametrize("turn", [0, np.pi, -2 * np.pi])
 def test_a_far_box_overlaps_itself_wholly(device, turn):
     box = torch.tensor([-49.3915, 17.5002, 0.3, 6.41644, 2.78625, 1.9, 3.13511], device=device)

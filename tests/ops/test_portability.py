@@ -11,6 +11,7 @@ import torch
 import pcdet
 from pcdet.errors import UserError
 from pcdet.ops import cuda
+from pcdet.ops.cpu.tiles import SUITS_PROCESSOR
 from pcdet.ops.cuda import self_check
 
 HERE = Path(__file__).parent
@@ -30,7 +31,10 @@ def test_gpu_kernels_without_a_gpu(mode, last):
     assert last in run_python(HERE / "gpu_kernels_on_cpu.py", mode)
 
 
-def test_products_on_a_processor_without_wide_vectors_or_bf16(tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx2,+fma"], ids=["plain torch", "AVX2"])
+def test_products_on_a_processor_without_wide_vectors_or_bf16(tmp_path, features):
+    if features and not SUITS_PROCESSOR:
+        pytest.skip("needs AVX2")
     test = f"{HERE / 'test_convolution.py'}::test_products_of_any_width_equal_gathering_then_multiplying"
     output = run_python(
         "-m",
@@ -39,7 +43,7 @@ def test_products_on_a_processor_without_wide_vectors_or_bf16(tmp_path):
         "not gpu",
         test,
         NUMBA_CPU_NAME="generic",
-        NUMBA_CPU_FEATURES="",
+        NUMBA_CPU_FEATURES=features,
         NUMBA_CACHE_DIR=str(tmp_path),
     )
     assert "6 passed" in output

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from pcdet.active.gathering import gather
+from pcdet.reports.comparison.gathering import gather
 from pcdet.reports.comparison.grouping import group_runs
 from tests.fixtures.configs import tiny_config
 from tests.fixtures.folders import changed, write_run

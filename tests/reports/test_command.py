@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import pcdet
-from pcdet.active.purchases import sample_purchases
 from pcdet.cli.main import main
 from pcdet.datasets.kitti import Kitti
 from pcdet.errors import UserError
@@ -18,8 +17,9 @@ from pcdet.reports.comparison.bought import Frame
 from pcdet.reports.comparison.document import Chapter, compose
 from pcdet.reports.comparison.learning import plot_classes
 from pcdet.reports.comparison.provenance import versions_table
-from pcdet.reports.comparison.writing import save
+from pcdet.reports.comparison.purchases import sample_purchases
 from pcdet.reports.measures import BOXES
+from pcdet.runs.outputs import writing_into
 from pcdet.structures.boxes import OTHER_CLASS, Boxes
 from tests.fixtures.configs import tiny_config
 from tests.fixtures.folders import changed, waymo_metrics, write_run
@@ -84,8 +84,8 @@ def test_only_the_labels_that_were_paid_for_are_opened(real, groups, monkeypatch
 )
 def test_data_that_is_gone_or_changed_is_neither_drawn_nor_made_anew(real, tiny_root, groups, tmp_path, damage, cause):
     root, run = shutil.copytree(tiny_root, tmp_path / "data"), shutil.copytree(real / "one", tmp_path / "runs/one")
-    settings = (run / "config.yaml").read_text().replace(str(tiny_root), str(root))
-    (run / "config.yaml").write_text(settings.replace("name: kitti", "name: simulated"))
+    settings = (run / "run.json").read_text().replace(str(tiny_root), str(root))
+    (run / "run.json").write_text(settings.replace('"name": "kitti"', '"name": "simulated"'))
     damage(root)
     before = every_file(root)
     (reason,) = sample_purchases(groups()[0]).values()
@@ -161,3 +161,9 @@ def test_an_interrupted_report_can_be_written_again(tmp_path, monkeypatch):
         save({"a": b"2", "b": b"2"}, tmp_path)
     save({"a": b"3", "b": b"3"}, tmp_path)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() == b"3"
+
+
+def save(files, folder):
+    with writing_into(folder, "report") as draft:
+        for name, contents in files.items():
+            (draft / name).write_bytes(contents)

@@ -14,7 +14,6 @@ curves = st.lists(st.tuples(st.integers(1, 500), scores), min_size=1, max_size=6
 )
 
 
-@pytest.mark.case(row=6)
 @given(curves, st.integers(-5, 2000))
 def test_a_curve_is_linear_between_its_rounds_and_unknown_beyond_them(curve, cost):
     expected = np.interp(cost, *zip(*curve.points, strict=True), left=np.nan, right=np.nan)

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import pcdet
-from pcdet.reports.exports import as_csv
+from pcdet.reports.tables import as_csv
 from tests.fixtures.folders import changed, plain_metrics, write_run, write_supervised
 from tests.fixtures.runs import read_csv
 

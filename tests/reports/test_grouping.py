@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from pcdet.active.gathering import gather
 from pcdet.errors import UserError
-from pcdet.reports.comparison.cautions import cautions
+from pcdet.registry import STRATEGY_NAMES
+from pcdet.reports.comparison.gathering import gather
 from pcdet.reports.comparison.grouping import group_runs
 from pcdet.reports.comparison.learning import looks
+from pcdet.reports.comparison.provenance import cautions
 from pcdet.reports.comparison.sheets import csv_files
-from pcdet.strategies.base import BUILT_IN
 from tests.fixtures.folders import SMALL_SPLITS, changed, write_json, write_run, write_supervised
 
 CURVE = [(0, 10), (50, 20), (100, 30)]
@@ -123,7 +123,7 @@ def test_a_ceiling_may_have_more_frames_but_not_other_validation_frames(write, b
 
 
 def test_every_variant_has_its_own_look_and_a_strategy_keeps_its_own(write, groups, tmp_path):
-    for name in (*BUILT_IN, "plugin_a", "plugin_b", "plugin_c"):
+    for name in (*STRATEGY_NAMES, "plugin_a", "plugin_b", "plugin_c"):
         write(name, 0, CURVE[:1])
     write("a_crb", 0, CURVE[:1], active__strategy={"name": "crb", "stages": [1]})
     among_all = {variant.name: look for variant, look in looks(groups()[0]).items()}

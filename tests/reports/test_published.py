@@ -6,10 +6,10 @@ from importlib.resources import files
 import pytest
 
 import pcdet
-from pcdet.active import run_folder
 from pcdet.reports.comparison.provenance import departure_blocks
 from pcdet.reports.comparison.published import nearest_protocol
 from pcdet.reports.comparison.standings import default_budget, main_table, published_tables
+from pcdet.runs.manifest import SplitRecord
 from tests.fixtures.folders import KITTI_SPLITS, SMALL_SPLITS, changed, waymo_metrics, write_run, write_supervised
 
 CURVE = [(0, 40), (1000, 50), (2000, 60)]
@@ -41,7 +41,7 @@ def write_study(name, folder, **details):
 
 def test_the_usual_split_has_the_stored_fingerprints(kitti_sample):
     lists = ((kitti_sample / f"ImageSets/{split}_official.txt").read_text().split() for split in ("train", "val"))
-    assert tuple(map(run_folder._describe_split, lists)) == KITTI_SPLITS
+    assert tuple(str(SplitRecord.of(ids)) for ids in lists) == KITTI_SPLITS
 
 
 def test_the_stored_figures_are_the_specifications(shared_data):

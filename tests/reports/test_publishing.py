@@ -38,7 +38,6 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-@pytest.mark.case(row=5)
 def test_the_table_gives_every_percentage_its_denominator(summary):
     table = summary.table()
     assert re.search(r"Car +12 of 13 \(92\.3%\) +30 +12 of 15 \(80\.0%\) +42 of 45 \(93\.3%\)", table)

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from pcdet.reports.comparison.savings_tables import savings_blocks
+from pcdet.reports.comparison.savings import savings_blocks
 from pcdet.reports.comparison.sheets import csv_files
 from pcdet.reports.comparison.standings import default_budget, last_common_frames, main_table
 from pcdet.reports.measures import Budget
@@ -21,7 +21,6 @@ def sheet(group, name):
     return list(csv.DictReader(io.StringIO(csv_files([group], [[Budget("boxes", 1000)]])[name])))
 
 
-@pytest.mark.case(row=6)
 def test_ap_at_a_budget_is_interpolated_per_seed_and_never_extrapolated(write, groups):
     write("random", 0, [(0, 10), (800, 20), (1200, 40)])  # 30
     write("random", 1, [(0, 10), (600, 30), (1600, 40)])  # 34

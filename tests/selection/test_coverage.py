@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from pcdet.selection.calibration import SHARPNESS, fit_offsets
-from pcdet.selection.coverage import Sightings, cover_cheaply
+from pcdet.selection.coverage import SHARPNESS, Sightings, cover_cheaply, fit_offsets
 
 generators = st.integers(0, 1000).map(np.random.default_rng)
 

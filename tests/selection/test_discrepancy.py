@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from pcdet.selection.discrepancy import LABELLED, ClassBoxes, frame_scores, pick_in_instalments, quantiles
-from pcdet.selection.layout import tsne_layout
+from pcdet.selection.discrepancy import LABELLED, ClassBoxes, frame_scores, pick_in_instalments, quantiles, tsne_layout
 
 FRAMES = 8
 

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from pcdet.selection.distances import Distances
 from pcdet.selection.prototypes import Clustering, choose_prototypes, nearest_unused
-from pcdet.selection.spread import k_centre, kmeans_seeds
+from pcdet.selection.spread import Distances, k_centre, kmeans_seeds
 
 seeds = st.integers(0, 1000)
 methods = pytest.mark.parametrize("method", get_args(Clustering))

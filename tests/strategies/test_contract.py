@@ -1,27 +1,18 @@
 import pytest
 import torch
 
-from pcdet.strategies import STRATEGIES
-from pcdet.strategies.base import BUILT_IN
+from pcdet.registry import STRATEGIES, STRATEGY_NAMES
 from pcdet.strategies.contract import COUNT, StrategyContract
 from pcdet.strategies.contract.rig import build_rig
 
 QUICKER = {"ddfh": {"instalments": 2, "components": 2, "tsne_sample": 20}}
 
 
-class Contract(StrategyContract):
-    @pytest.mark.case(row=1)
-    def test_survives_a_detector_that_misses_a_class_or_all(self, rig, caplog):
-        super().test_survives_a_detector_that_misses_a_class_or_all(rig, caplog)
-
-    @pytest.mark.case(row=3)
-    def test_batch_size_and_pool_order_change_nothing(self, rig):
-        super().test_batch_size_and_pool_order_change_nothing(rig)
-
-
-for name in BUILT_IN:
+for name in STRATEGY_NAMES:
     suite = f"Test{STRATEGIES[name].__name__}"
-    globals()[suite] = type(suite, (Contract,), {"strategy": STRATEGIES[name], "options": QUICKER.get(name, {})})
+    globals()[suite] = type(
+        suite, (StrategyContract,), {"strategy": STRATEGIES[name], "options": QUICKER.get(name, {})}
+    )
 
 
 def relative_to_its_batch(self, view):
@@ -33,7 +24,7 @@ def unseeded(self, view):
 
 
 def meddling(self, view):
-    view._detector.roi_head.box_output.bias.add_(1e-6)
+    view._source.roi_head.box_output.bias.add_(1e-6)
     return view.confidence.mean(1)
 
 

@@ -13,7 +13,7 @@ from pcdet.models.loss_predictor import ranking_loss, train_loss_predictor
 from pcdet.models.proxy import Proxy
 from pcdet.ops.boxes import iou_3d
 from pcdet.ops.geometry import enclosing_box
-from pcdet.strategies import STRATEGIES
+from pcdet.registry import STRATEGIES
 from pcdet.strategies.contract.rig import build_rig
 from pcdet.strategies.stone import entropy_terms
 from pcdet.strategies.view import View
@@ -31,7 +31,9 @@ class Frame:
         self.plain, self.passes = self.head(None), [self.head(number) for number in range(PASSES)]
         (self.found,) = detector.decode(self.candidates, self.plain).per_frame()
         self.p = np.stack([each.confidence_logits[0].sigmoid().double().detach() for each in self.passes])
-        self.t = torch.cat([each.residuals for each in self.passes]).detach() if detector.refines_boxes else None
+        self.t = (
+            torch.cat([each.residuals for each in self.passes]).detach() if self.plain.residuals is not None else None
+        )
 
     def head(self, number):
         return self.detector.refine(
@@ -39,8 +41,8 @@ class Frame:
         )
 
     def gradient(self, loss, tap):
-        if self.detector.name == "second":
-            head = self.detector.anchor_head
+        if self.detector.config.name == "second":
+            head = self.detector.dense_head
             weights = [head.classifier.weight, head.box.weight][: 2 if tap == "shared" else 1]
         else:
             weights = [getattr(self.detector.roi_head, tap)[-1].weight]
@@ -55,7 +57,7 @@ def batch(request):
         candidates = rig.detector.propose(frames)
     assert candidates.valid[:, :VALID].all()
     candidates.valid[:, VALID:] = False
-    view = View(rig.detector, frames, candidates, seed=0)
+    view = View(rig.detector, frames, candidates, seed=0, strategy="any")
     alone = [Frame(view, rig.detector, index) for index in range(3)]
     assert all(len(frame.found) for frame in alone)
     return view, alone
@@ -85,8 +87,8 @@ def ltc_score(frame):
             values.append(p + frame.candidates.class_logits[0, row].sigmoid().max().item())
             continue
         start = frame.candidates.boxes[0, row]
-        if frame.detector.name == "second":
-            start = frame.detector.anchor_head.grid.view(-1, 7)[frame.candidates.anchors[0, row]]
+        if frame.detector.config.name == "second":
+            start = frame.detector.dense_head.grid.view(-1, 7)[frame.candidates.anchors[0, row]]
         values.append(p + overlap(start, torch.from_numpy(box)))
     return np.abs(np.array(values) - 1).min()
 

@@ -9,11 +9,11 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import norm, spearmanr
 
 from pcdet import load_config
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.runtime import Runtime
+from pcdet.registry import STRATEGIES
 from pcdet.selection.balance import entropy
-from pcdet.strategies import STRATEGIES
 from pcdet.strategies.contract.rig import HeldScans
 from pcdet.strategies.pool import LabelledSet, Pool
 from pcdet.strategies.scanner import Scanner
@@ -185,7 +185,7 @@ def test_thrift_buys_no_near_copy_of_a_picked_or_labelled_frame(world):
         return (points + np.r_[rng.uniform(-0.4, 0.4), 0, 0, 0])[rng.random(len(points)) > 0.05].astype(np.float32)
 
     clouds = {f"{name}_{copy}": shaken(world.scanner.scans.points(name)) for name in originals for copy in range(3)}
-    scanner = Scanner(world.scanner.config, world.scanner.detector, HeldScans(clouds), seed=0)
+    scanner = Scanner(world.scanner.config, world.scanner.source, HeldScans(clouds), seed=0)
     Pool(scanner, clouds).map(lambda view: view.valid, keep=True)
 
     def picked_originals(labelled, **options):

@@ -8,7 +8,8 @@ import pytest
 
 from pcdet import list_names, load_config
 from pcdet.errors import UserError
-from pcdet.strategies import STRATEGIES, create_strategy
+from pcdet.registry import STRATEGIES
+from pcdet.strategies import create_strategy
 from pcdet.strategies.contract.rig import build_rig
 
 PAGE = Path(__file__).parents[2] / "docs/adding-a-strategy.md"

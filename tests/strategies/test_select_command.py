@@ -50,4 +50,4 @@ def test_an_openpcdet_checkpoint_selects_without_the_pools_labels(shared_data, k
     selection = select(config, folder / "checkpoint.pth", 2, tmp_path / "out", tmp_path / "ImageSets/labelled.txt")
     assert len(set(selection.ids) & set(ids[3:-1])) == 2
     assert all(frame.score > 0 and sum(frame.predicted) for frame in selection.frames)
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["selection.csv", "stages.csv"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["selection.csv", "stages.csv"]

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from pcdet.errors import UserError
+from pcdet.registry import STRATEGIES, STRATEGY_NAMES
+from pcdet.runs.selection import PickedFrame, Selection
 from pcdet.selection.balance import label_entropy
-from pcdet.strategies import STRATEGIES, Picks, RankingStrategy, Strategy
-from pcdet.strategies.base import BUILT_IN
+from pcdet.strategies import Picks, RankingStrategy, Strategy
+from pcdet.strategies.base import Signal
 from pcdet.strategies.contract.rig import build_rig
-from pcdet.strategies.record import PickedFrame, Selection
 from pcdet.strategies.scanner import Scanner
 from pcdet.strategies.selecting import run_strategy, select_frames
 
@@ -53,7 +54,7 @@ def test_random_is_uniform_and_reads_nothing(rig):
 
 
 def test_a_model_based_strategy_asks_for_a_detector(rig):
-    with pytest.raises(UserError, match="'entropy' needs a detector"):
+    with pytest.raises(UserError, match="'entropy' needs a trained detector"):
         replace(rig.with_strategy("entropy"), detector=None).select(2)
 
 
@@ -61,7 +62,7 @@ def test_an_empty_pool_gives_an_empty_selection(rig):
     assert replace(rig.with_strategy("crb"), pool_ids=[]).select(2).ids == []
 
 
-@pytest.mark.parametrize("name", BUILT_IN[1:])
+@pytest.mark.parametrize("name", STRATEGY_NAMES[1:])
 def test_the_trunk_runs_once_per_pool_frame(rig, trunk_runs, name):
     rig.with_strategy(name, **({"instalments": 1, "tsne_sample": 4} if name == "ddfh" else {})).select(2)
     assert [trunk_runs[frame_id] for frame_id in rig.pool_ids] == [1] * 12
@@ -140,7 +141,7 @@ def test_stone_can_rank_by_gradient_entropy(rig):
 
 def answering(answer):
     return type(
-        "Fixed", (), {"name": "fixed", "needs_detector": False, "fit": lambda *_: None, "select": lambda *_: answer}
+        "Fixed", (), {"name": "fixed", "needs": Signal.NONE, "fit": lambda *_: None, "select": lambda *_: answer}
     )()
 
 

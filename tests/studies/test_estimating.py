@@ -1,8 +1,8 @@
 import pytest
 
-from pcdet.active.rounds import Purchase, Round, Seconds
-from pcdet.studies.estimating import Sizes, seconds_left
-from pcdet.studies.jobs import Training
+from pcdet.runs.rounds import Purchase, Round, Seconds
+from pcdet.runs.status import Status
+from pcdet.studies.progress import Sizes, seconds_left
 
 # With 4 + 2 × 2 frames in batches of 2, the rounds take 2, 3 and 4 steps, and select from 8 and 6 frames.
 STUDY = "study: {strategies: [random, crb]}"
@@ -19,12 +19,14 @@ def finish_round_0(run):
 
 def test_there_is_no_estimate_without_a_measurement(plan):
     runs = list(plan(STUDY).values())
-    assert seconds_left(runs, runs, SIZES, {runs[0]: Training(steps=0, steps_left=2, seconds=0)}, 1) is None
+    assert (
+        seconds_left(runs, runs, SIZES, {runs[0]: Status(stage="train", steps=0, steps_left=2, seconds=0)}, 1) is None
+    )
 
 
 def test_the_first_steps_give_an_estimate(plan):
     runs = list(plan(STUDY, strategies=["all_labels"]).values())
-    live = {runs[0]: Training(steps=2, steps_left=4, seconds=12)}
+    live = {runs[0]: Status(stage="train", steps=2, steps_left=4, seconds=12)}
     assert seconds_left(runs, runs, SIZES, live, 1) == pytest.approx(4 * 6 + 4 * 1)
 
 

@@ -14,6 +14,7 @@ from filelock import FileLock
 import pcdet
 from pcdet.cli.main import main
 from pcdet.errors import UserError
+from pcdet.runs.migration import read_manifest
 from tests.fixtures.configs import tiny_config_file
 from tests.fixtures.processes import PATIENCE, ROOT, started, wait_for
 from tests.fixtures.runs import every_file, read_csv, results
@@ -121,7 +122,7 @@ def test_a_finished_run_is_not_started_again_even_if_its_data_has_moved(first, c
     moved, before = shutil.copytree(tiny_root, tmp_path / "moved"), (copy / "stalls/seed_0.log").read_bytes()
     assert main(["study", f"--cfg={first.config}", f"--output={copy}", f"--data={moved}", "--strategies=stalls"]) == 0
     assert (copy / "stalls/seed_0.log").read_bytes() == before
-    assert pcdet.load_config(copy / "stalls/seed_0/config.yaml").data.root == moved
+    assert read_manifest(copy / "stalls/seed_0").config.data.root == moved
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,13 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from tqdm import tqdm
 
 import pcdet
-from pcdet.studies.jobs import Job, Training
+from pcdet.runs.status import Status, StepReporter
+from pcdet.studies.jobs import Job
 from pcdet.studies.slots import Machine, Slot
 
 PRETEND = """
@@ -80,6 +81,12 @@ def test_a_failure_has_its_cause(job_of, program, cause):
     assert failure is None if cause is None else failure.startswith(cause)
 
 
-def test_a_trainings_pace_is_read_from_its_progress_bar(job_of):
-    bar = tqdm.format_meter(30, 100, 3725, prefix="Training", unit="step", postfix="epoch 1/2, loss 1.0")
-    assert job_of(f"print({bar!r}, end='')").training() == Training(steps=30, steps_left=70, seconds=3725)
+def test_a_trainings_pace_is_read_from_its_status(job_of, monkeypatch):
+    job = job_of("pass")
+    report, clock = StepReporter(job.run.folder, 2), iter([100, 102, 107])
+    monkeypatch.setattr("pcdet.runs.status.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    report(9)
+    report(8)
+    assert job.training() is None
+    report(7)
+    assert job.training() == Status(stage="train", round=2, steps=2, steps_left=7, seconds=7)

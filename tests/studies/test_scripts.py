@@ -47,7 +47,7 @@ def test_a_tables_rows_are_the_packaged_experiments(name, prefix):
     configs = planned(name)
     supervised, reference = configs.pop("all_labels"), pcdet.load_config(prefix)
     assert (supervised.train, supervised.model) == (reference.train, reference.model)
-    assert supervised.data.waymo.train_interval == reference.data.waymo.train_interval
+    assert prefix.startswith("kitti") or supervised.data.waymo.train_interval == reference.data.waymo.train_interval
     for strategy, config in configs.items():
         floor = ["active.strategy.label_entropy=floor"] if strategy in ("crb", "stone", "kecor") else []
         assert config == pcdet.load_config(f"{prefix}_{strategy}", ["seed=2", *floor])

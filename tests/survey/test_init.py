@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pcdet
 from pcdet.cli.main import main
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.errors import UserError
 from pcdet.survey import sampling
 from pcdet.survey.splitting import set_aside
@@ -37,7 +37,6 @@ def root(tmp_path):
     return tmp_path / "clouds"
 
 
-@pytest.mark.case(row=15)
 def test_raised_real_scans_show_their_ground_and_scale(kitti_sample, root, capsys):
     for index, path in enumerate(sorted((kitti_sample / "training/velodyne").iterdir())[::27]):
         points = np.fromfile(path, "<f4").reshape(-1, 4) * (1, 1, 1, 255) + (0, 0, 1.7, 0)
@@ -103,7 +102,6 @@ def test_columns_are_inferred_or_asked_for(root, capsys):
     assert open_dataset(written(root).data).scans.points("0").shape == (1000, 4)
 
 
-@pytest.mark.case(row=19)
 def test_a_cloud_in_a_maps_frame_is_refused_before_training(root, capsys):
     assert init(root) == 0
     (field() + np.float32([3000, 1700, 21.5, 0])).tofile(root / "0.bin")

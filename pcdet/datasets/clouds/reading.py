@@ -1,20 +1,31 @@
 """From a file of any known format to finite points."""
 
+import io
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, from_records
-from pcdet.datasets.clouds.las import read_las
+from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, from_records, read_header
 from pcdet.datasets.clouds.pcd import read_pcd
-from pcdet.datasets.clouds.ply import read_ply
-from pcdet.datasets.clouds.raw import read_raw
 from pcdet.errors import UserError
-from pcdet.extras import MissingExtra
+from pcdet.extras import MissingExtra, require
 
 _HUGE = 1e10
 """Beyond any map's coordinates and any sensor's intensity: bytes that were not meant as this kind of number."""
+_START_BYTES = 64
+_OTHER_KINDS = {
+    "a .npy array": re.compile(rb"\x93NUMPY"),
+    "a .las or .laz cloud": re.compile(rb"LASF"),
+    "a zip": re.compile(rb"PK\x03\x04"),
+    "a PNG image": re.compile(rb"\x89PNG"),
+    "text, as a .pcd or .ply cloud does": re.compile(rb"(\xef\xbb\xbf)?[\s!-~]{48}"),
+}
+_POINTS_START_AT, _RECORD_COUNT_AT, _POINT_FORMAT_AT = 96, 100, 104
+_RECORD_HEADER_BYTES, _COMPRESSED = 54, 0x80
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,5 +87,90 @@ def _read_npy(path: Path) -> np.ndarray:
     return array.reshape(-1, array.shape[-1])
 
 
+def check_size(path: Path, columns: int) -> None:
+    size = path.stat().st_size
+    if size % (4 * columns):
+        raise ValueError(f"it is cut off, or its {size:,} bytes are not points of {columns} float32 values")
+    check_count(size // (4 * columns))
+
+
+def read_raw(path: Path, columns: int) -> np.ndarray:
+    check_size(path, columns)
+    values = np.fromfile(path, "<f4")
+    start = values.view(np.uint8)[:_START_BYTES].tobytes()
+    if kind := next((kind for kind, signature in _OTHER_KINDS.items() if signature.match(start)), None):
+        raise ValueError(f"it starts like {kind}, so its suffix is wrong")
+    return values.reshape(-1, columns)
+
+
+def read_ply(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        header = [words for words in read_header(file, "end_header") if words[0] not in ("comment", "obj_info")]
+        # plyfile allocates whatever a header declares.
+        counts = {words[1]: int(words[2]) for words in header if words[0] == "element" and len(words) == 3}
+        if "vertex" not in counts:
+            raise ValueError("it has no element called vertex")
+        check_count(counts["vertex"])
+        if max(counts.values()) > path.stat().st_size:
+            raise ValueError(f"it is cut off: its header promises {max(counts.values()):,} rows")
+        source: Path | io.BytesIO = path
+        if ["format", "ascii"] in (words[:2] for words in header):
+            # Text may have been edited by hand, and plyfile takes it only as a program writes it.
+            source = io.BytesIO()
+            source.writelines(f"{' '.join(words)}\n".encode() for words in header)
+            source.writelines(line for line in file if line.strip())
+            source.seek(0)
+    return from_records(require("plyfile").PlyData.read(source)["vertex"].data)
+
+
+def read_las(path: Path) -> np.ndarray:
+    laspy = require("laspy")
+    with path.open("rb") as file:
+        _check_counts(file)
+    # The parallel decoder's threads do not survive the fork of a loading process.
+    with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as reader:
+        promised = reader.header.point_count
+        check_count(promised)
+        if (unpacked := promised * reader.header.point_format.size) > MAX_BYTES:
+            raise ValueError(f"it unpacks to {unpacked:,} bytes, and the limit is {MAX_BYTES:,}")
+        if reader.header.are_points_compressed:
+            require("lazrs")
+        elif reader.header.offset_to_point_data + unpacked > path.stat().st_size:
+            raise ValueError(f"it is cut off: its header promises {promised:,} points")
+        try:
+            points = reader.read_points(promised)
+        except BaseException as error:
+            # The decoder is in Rust, whose panics are no `Exception` and have no class to import.
+            if type(error).__name__ == "PanicException":
+                raise ValueError("its compressed data is damaged") from None
+            raise
+    return np.column_stack([np.asarray(values) for values in (points.x, points.y, points.z, points.intensity)])
+
+
+def _check_counts(file: BinaryIO) -> None:
+    """A damaged count of records keeps laspy busy for hours, and one of chunks makes its decoder abort the process."""
+    if file.read(4) != b"LASF":
+        raise ValueError("it does not start with LASF")
+    size = file.seek(0, os.SEEK_END)
+
+    def number(at: int, length: int) -> int:
+        if at + length > size:
+            raise ValueError("it is cut off or damaged")
+        file.seek(at)
+        return int.from_bytes(file.read(length), "little")
+
+    points_start = number(_POINTS_START_AT, 4)
+    if not _RECORD_HEADER_BYTES * number(_RECORD_COUNT_AT, 4) <= points_start <= size:
+        raise ValueError("its header is cut off or damaged")
+    if number(_POINT_FORMAT_AT, 1) & _COMPRESSED and points_start < size:
+        # A writer that could not seek back has put the table's place at the end of the file.
+        table = number(points_start, 8)
+        table = table if points_start < table < 2**63 else number(size - 8, 8)
+        if number(table + 4, 4) > size:
+            raise ValueError("its table of compressed chunks is damaged")
+
+
 _READERS = {".npy": _read_npy, ".pcd": read_pcd, ".ply": read_ply, ".las": read_las, ".laz": read_las}
+
+
 SUFFIXES = (".bin", *_READERS)

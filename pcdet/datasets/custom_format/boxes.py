@@ -1,25 +1,32 @@
-"""Boxes as plain text: `x y z length width height heading class` on each line, and then a prediction's score."""
+"""Boxes as plain text: `x y z length width height heading class` on each line, and then a prediction's score.
+
+Pairs such as `track=7` may follow the class.
+"""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import filterfalse, islice, zip_longest
 from pathlib import Path, PurePath
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pcdet.config.spelling import folded
 from pcdet.errors import UserError
 from pcdet.files import read_text
-from pcdet.structures.boxes import MIN_SIZE, OTHER_CLASS, Boxes, Detections, Labels
+from pcdet.structures.boxes import EVERYWHERE, MIN_SIZE, OTHER_CLASS, Boxes, Coverage, Detections, Labels
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MAX_BOXES, MAX_CLASSES = 10_000, 200
 _MAX_CHARACTERS = 1000 * MAX_BOXES
 _MAX_VALUE = 1e8
+_TOLERANCE = 0.0075
+"""This lies between a rounding error and the least edit that survives rounding."""
+_PAIR = re.compile(r"([A-Za-z_]\w*)=(\S+)")
 _FORMAT = "Write one box a line: x y z length width height heading class."
 _FRACTION = re.compile(r"[-+]?(\d+[.,]\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
 
@@ -32,6 +39,8 @@ class NamedBoxes:
     """(n, 7) float32."""
     names: tuple[str, ...]
     scores: np.ndarray | None = None
+    attributes: tuple[str, ...] = ()
+    """Each box has its `key=value` pairs as one text, unless no box has any."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -46,13 +55,67 @@ class NamedBoxes:
     def labels(self, classes: Sequence[str]) -> Labels:
         positions = {class_key(name): position for position, name in enumerate(classes)}
         found = np.array([positions.get(class_key(name), OTHER_CLASS) for name in self.names], np.int64)
-        return Labels(self.geometry, found, pastable=np.ones(len(self), bool))
+        labels = Labels(self.geometry, found, pastable=np.ones(len(self), bool))
+        return _with_attributes(labels, self.attributes) if any(self.attributes) else labels
 
     def detections(self, classes: Sequence[str]) -> Detections:
         """Boxes without scores count as equally sure."""
         scores = np.ones(len(self), np.float32) if self.scores is None else self.scores
-        boxes = Detections(self.geometry, self.labels(classes).classes, scores, np.arange(len(self)))
+        found = replace(self, attributes=()).labels(classes).classes
+        boxes = Detections(self.geometry, found, scores, np.arange(len(self)))
         return boxes[np.argsort(-scores, kind="stable")]
+
+
+class Box(NamedTuple):
+    """One box as annotation tools exchange it."""
+
+    x: float
+    y: float
+    z: float
+    length: float
+    width: float
+    height: float
+    heading: float
+    name: str
+    attributes: str = ""
+
+
+def unpacked(boxes: NamedBoxes) -> tuple[Box, ...]:
+    rows = zip_longest(boxes.geometry.tolist(), boxes.names, boxes.attributes, fillvalue="")
+    return tuple(Box._make([*row, name, attributes]) for row, name, attributes in rows)
+
+
+def packed(boxes: Sequence[Box]) -> NamedBoxes:
+    geometry = np.array([box[:7] for box in boxes], np.float32).reshape(-1, 7)
+    return NamedBoxes(geometry, tuple(box.name for box in boxes), attributes=tuple(box.attributes for box in boxes))
+
+
+def same_boxes(these: Sequence[Box], those: Sequence[Box]) -> bool:
+    """Whether they differ by no more than their order, whole turns, a tool's rounding and their attributes."""
+    if len(these) != len(those):
+        return False
+    geometry, names = packed(those).geometry, np.array([class_key(box.name) for box in those])
+    unmatched = np.ones(len(those), bool)
+    for box in these:
+        gaps = geometry - box[:7]
+        gaps[:, 6] = (gaps[:, 6] + math.pi) % math.tau - math.pi
+        twins = np.flatnonzero(unmatched & (names == class_key(box.name)) & (np.abs(gaps).max(axis=1) <= _TOLERANCE))
+        if not len(twins):
+            return False
+        unmatched[twins[0]] = False
+    return True
+
+
+def _with_attributes(labels: Labels, attributes: Sequence[str]) -> Labels:
+    pairs = [dict(pair.split("=", 1) for pair in text.split()) for text in attributes]
+    tracks, origins, roles = (np.array([one.get(key, "") for one in pairs]) for key in ("track", "origin", "role"))
+    velocities = np.array([[one.get("vx", "nan"), one.get("vy", "nan")] for one in pairs], np.float32)
+    labels = replace(labels, velocities=velocities, tracks=tracks, origins=origins)
+    is_region, is_ignored = roles == "region", roles == "ignored"
+    if not (is_region | is_ignored).any():
+        return labels
+    coverage = Coverage(labels.geometry[is_region] if is_region.any() else EVERYWHERE, labels.geometry[is_ignored])
+    return replace(labels, classes=np.where(is_ignored, OTHER_CLASS, labels.classes), coverage=coverage)[~is_region]
 
 
 def class_key(name: str) -> str:
@@ -71,22 +134,26 @@ def read_boxes(path: Path, *, scored: bool = False, strict: bool = False) -> Nam
 
 
 def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
-    rows, names, scores = [], [], []
+    rows, names, scores, attributes = [], [], [], []
     for place, words in _box_lines(text, path):
+        pairs = [_checked_pair(word, place) for word in words[8:] if _PAIR.fullmatch(word)]
+        words = [*words[:8], *filterfalse(_PAIR.fullmatch, words[8:])]
         row, name, score = _parse(words, place, scored)
         if not is_box(np.array(row)) or not abs(score or 0) < _MAX_VALUE:
             problem = f"{place}: a value is NaN, infinite or huge, or a size is not positive"
             if strict:
                 raise UserError(f"{problem}. Mend the box, or delete the line.")
-            log.warning("%s, so the box is left out. Mend it, or delete the line.", problem)
+            logger.warning("%s, so the box is left out. Mend it, or delete the line.", problem)
             continue
         rows.append(row)
         names.append(name)
         scores.append(score)
+        attributes.append(" ".join(pairs))
     if None in scores and len(set(scores)) > 1:
         raise UserError(f"{path}: some boxes end in a score and others do not. Give each one its score.")
     geometry = np.array(rows, np.float32).reshape(-1, 7)
-    return NamedBoxes(geometry, tuple(names), np.array(scores, np.float32) if scored and None not in scores else None)
+    has_scores = scored and None not in scores
+    return NamedBoxes(geometry, tuple(names), np.array(scores, np.float32) if has_scores else None, tuple(attributes))
 
 
 def format_boxes(boxes: NamedBoxes) -> str:
@@ -94,7 +161,9 @@ def format_boxes(boxes: NamedBoxes) -> str:
     lines = [[*map(str, box), name] for box, name in zip(boxes.geometry.astype(np.float32), boxes.names, strict=True)]
     if boxes.scores is not None:
         lines = [[*line, str(score)] for line, score in zip(lines, boxes.scores.astype(np.float32), strict=True)]
-    return "".join(" ".join(line) + "\n" for line in lines)
+    return "".join(
+        " ".join([*line, *pairs.split()]) + "\n" for line, pairs in zip_longest(lines, boxes.attributes, fillvalue="")
+    )
 
 
 def write_boxes(path: Path, boxes: NamedBoxes) -> None:
@@ -128,6 +197,16 @@ def _parse(words: list[str], place: str, scored: bool) -> tuple[list[float], str
     if extra := next((word for word in (name[0], name[-1]) if _FRACTION.fullmatch(word)), None):
         raise UserError(f"{place}: {extra[:40]} is no class's name. Is it a score or a velocity? {_FORMAT}")
     return [value for value in numbers if value is not None], " ".join(name).strip('" '), score
+
+
+def _checked_pair(pair: str, place: str) -> str:
+    key, _, value = pair.partition("=")
+    key = key.lower()
+    if key == "role" and (value := value.lower()) not in ("region", "ignored"):
+        raise UserError(f"{place}: the role {value[:40]!r} is unknown. Write role=region or role=ignored, or no role.")
+    if key in ("vx", "vy") and _number(value) is None:
+        raise UserError(f"{place}: {key} is {value[:40]!r}, which is no number. Give metres a second.")
+    return f"{key}={value}"
 
 
 def _number(word: str) -> float | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from glob import iglob
 from pathlib import Path
 
-from pcdet.datasets.simulator import MARKER
+from pcdet.run_files import MARKER
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pcdet.errors import UserError
 from pcdet.files import read_text
 from pcdet.structures.boxes import MIN_SIZE
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 CLASSES = ("Car", "Pedestrian", "Cyclist", "Van", "Truck", "Person_sitting", "Tram", "Misc")
 DONT_CARE = "DontCare"
@@ -106,7 +106,7 @@ def read_labels(paths: Sequence[Path]) -> Objects:
     sized = (labels.boxes[:, :3] > MIN_SIZE).all(axis=1) | (labels.names == DONT_CARE)
     usable = sized & (np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1)
     for row in np.flatnonzero(~usable):
-        log.warning(
+        logger.warning(
             "%s, line %d: left out a %s whose size is not positive, or with a value that is NaN or huge.",
             *(paths[labels.frames[row]], lines[row], labels.names[row]),
         )

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.datasets.ids import read_ids
 from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
 from pcdet.datasets.kitti_format.scans import check_scan_size
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, sample_of, suggest
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _BENCHMARK_URL = "https://www.cvlibs.net/datasets/kitti/eval_object.php?obj_benchmark=3d"
 _SPLITS_URL = "https://raw.githubusercontent.com/open-mmlab/OpenPCDet/master/data/kitti/ImageSets"
@@ -74,7 +74,7 @@ def _read_splits(layout: Layout, paths: Sequence[Path]) -> tuple[list[str], list
     scanned = layout.scans.ids()
     train, val = (read_ids(path, scanned) for path in paths)
     if paths[0] == paths[1]:
-        log.warning("Both splits are %s, so AP is measured on frames that training has seen.", paths[0])
+        logger.warning("Both splits are %s, so AP is measured on frames that training has seen.", paths[0])
     elif leaked := sorted(set(train) & set(val)):
         raise UserError(
             f"{len(leaked)} frame(s) are in both {paths[0]} and {paths[1]} ({sample_of(leaked)}), "
@@ -85,7 +85,7 @@ def _read_splits(layout: Layout, paths: Sequence[Path]) -> tuple[list[str], list
 
 def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
     if not ids:
-        log.warning("%s lists no frames.", split)
+        logger.warning("%s lists no frames.", split)
     for folder, archive in ((layout.scans, "velodyne"), (layout.calibrations, "calib")):
         if missing := folder.missing(ids):
             raise UserError(
@@ -99,7 +99,7 @@ def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
 
 def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> None:
     if layout.is_simulated:
-        log.info("%s holds simulated data.", layout.root)
+        logger.info("%s holds simulated data.", layout.root)
     every = list(dict.fromkeys(train + val))
     optional = (
         (layout.images, every, "assuming the image size that goes with each calibration in KITTI, or else 1242×375"),
@@ -107,7 +107,7 @@ def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> Non
     )
     for folder, wanted, assumption in optional:
         if missing := folder.missing(wanted):
-            log.warning(
+            logger.warning(
                 "%s has no file for %d of %d frames (%s): %s.",
                 *(folder.path, len(missing), len(wanted), sample_of(missing), assumption),
             )

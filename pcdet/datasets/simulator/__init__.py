@@ -6,4 +6,3 @@ files, and `segments` as Waymo's. `twin` is a finer simulator of its own, around
 
 DEFAULT_FRAMES = 320
 DEFAULT_WAYMO_FRAMES = 40
-MARKER = "SIMULATED.txt"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.simulator.shapes import Solids
-from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
 
 _GROUND = -1
 _GROUND_REFLECTANCE = 0.25

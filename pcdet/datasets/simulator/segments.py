@@ -14,9 +14,9 @@ from pcdet.datasets.simulator.shapes import Solids, build_solids
 from pcdet.datasets.simulator.streets import random_crossing
 from pcdet.datasets.simulator.writing import split_frames, write_whole
 from pcdet.datasets.waymo_format.messages import BOX_FIELDS, new_message
-from pcdet.datasets.waymo_format.objects import TYPES
 from pcdet.datasets.waymo_format.range_images import TOP, Laser, column_azimuths
-from pcdet.datasets.waymo_format.records import write_record
+from pcdet.datasets.waymo_format.segment import TYPES
+from pcdet.datasets.waymo_format.tfrecord import write_record
 from pcdet.progress import track
 from pcdet.seeding import derive_seed
 

@@ -1,10 +1,8 @@
-"""Each kind of thing, built of blocks and ellipsoids."""
+"""What stands where in a scene, and each kind of thing, built of blocks and ellipsoids."""
 
 from dataclasses import dataclass
 
 import numpy as np
-
-from pcdet.datasets.simulator.scene import Scene
 
 _BLOCK, _BLOB = 0, 1
 
@@ -39,6 +37,16 @@ _SHAPES: dict[str, list[tuple[float, ...]]] = {
 
 
 @dataclass(frozen=True, eq=False)
+class Street:
+    ground: np.ndarray
+    """(a, b, c) with z = ax + by + c."""
+    kinds: tuple[str, ...]
+    """Each thing's shape: a KITTI class, which is labelled, or a kind of clutter."""
+    boxes: np.ndarray
+    """(things, 7)."""
+
+
+@dataclass(frozen=True, eq=False)
 class Solids:
     boxes: np.ndarray
     """(n, 7)."""
@@ -49,7 +57,7 @@ class Solids:
     """(n,): the thing of the scene that each is a part of."""
 
 
-def build_solids(scene: Scene, rng: np.random.Generator) -> Solids:
+def build_solids(scene: Street, rng: np.random.Generator) -> Solids:
     parts = np.array([part for kind in scene.kinds for part in _SHAPES[kind]]).reshape(-1, 8)
     things = np.repeat(np.arange(len(scene.kinds)), [len(_SHAPES[kind]) for kind in scene.kinds])
     boxes = scene.boxes[things]

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from pcdet.datasets.kitti_format.layout import Layout
-from pcdet.datasets.simulator import MARKER
 from pcdet.datasets.simulator.frames import write_frame
 from pcdet.datasets.simulator.lidar import Lidar
 from pcdet.datasets.simulator.shapes import build_solids
@@ -16,9 +15,10 @@ from pcdet.datasets.simulator.streets import random_street
 from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
 from pcdet.progress import track
+from pcdet.run_files import MARKER
 from pcdet.seeding import derive_seed
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MIN_FRAMES, MAX_FRAMES = 2, 100_000
 
@@ -48,7 +48,7 @@ def write_whole(root: Path, frames: int, seed: int, source: str, fill: Callable[
     check_frame_count(frames)
     description = f"Simulated data, not real scans: pcdet simulate {source} --frames {frames} --seed {seed}\n{note}"
     if is_vacant(root):
-        log.info("Simulating %d frames in %s.", frames, root)
+        logger.info("Simulating %d frames in %s.", frames, root)
         target = root.resolve()
         try:
             target.parent.mkdir(parents=True, exist_ok=True)

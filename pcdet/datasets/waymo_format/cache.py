@@ -16,14 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from filelock import FileLock
 
-from pcdet.datasets.waymo_format.objects import LABEL
 from pcdet.datasets.waymo_format.packing import PACKED, REACH, features, pack, unpack, usable
 from pcdet.datasets.waymo_format.processed import ProcessedSegment
-from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
+from pcdet.datasets.waymo_format.segment import LABEL, Frame, Segment, blaming
 from pcdet.errors import UserError
 from pcdet.files import replacing, write_text
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -132,7 +131,7 @@ class CachedSegment:
         kept = usable(points)
         if lost := len(points) - len(kept):
             text = "%s, frame %d: left out %d point(s) that are NaN, infinite or over %d m away."
-            log.warning(text, self.source.path, number, lost, REACH)
+            logger.warning(text, self.source.path, number, lost, REACH)
         return features(kept)
 
     def _read_index(self) -> Index:

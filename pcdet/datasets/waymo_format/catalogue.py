@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pcdet.config.schema import DataConfig
-from pcdet.datasets.ids import read_ids, sample_of
+from pcdet.config.data import WaymoConfig
+from pcdet.datasets.ids import read_ids
 from pcdet.datasets.waymo_format.parquet import LISTING, ParquetSegment
 from pcdet.datasets.waymo_format.processed import ProcessedSegment
 from pcdet.datasets.waymo_format.segment import Segment, segment_name
 from pcdet.datasets.waymo_format.tfrecord import TfRecordSegment
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, sample_of, suggest
 
 ALL = "all"
 
@@ -20,7 +20,7 @@ _PREFERENCE = ("processed", "tfrecord", "parquet")
 
 
 class Catalogue:
-    def __init__(self, config: DataConfig) -> None:
+    def __init__(self, config: WaymoConfig) -> None:
         self.root, layout = config.root, config.waymo.layout
         found = sorted(_find(config), key=lambda segment: _PREFERENCE.index(segment.layout))
         self._folders = {(segment.name, segment.folder) for segment in found}
@@ -67,7 +67,7 @@ class Catalogue:
         return self.root / "ImageSets" / f"{split}.txt"
 
 
-def _find(config: DataConfig) -> Iterator[Segment]:
+def _find(config: WaymoConfig) -> Iterator[Segment]:
     """Only the usual folders are searched, since OpenPCDet's object database beside them has millions of files."""
     parents = (*_PARENTS, config.waymo.processed_folder)
     for folder in (config.root / parent / child for parent in parents for child in ("", *_FOLDERS.values())):

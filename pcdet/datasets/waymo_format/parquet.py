@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pcdet.datasets.waymo_format.objects import LABEL, table
 from pcdet.datasets.waymo_format.range_images import MAX_MATRIX_BYTES, TOP, Laser, RangeImage, to_points, transform
-from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
+from pcdet.datasets.waymo_format.segment import LABEL, Frame, Segment, blaming, table
 from pcdet.errors import UserError
 from pcdet.extras import require
 

@@ -1,4 +1,4 @@
-"""Filling the cache, on all cores and beside any other process that is doing the same."""
+"""Filling the cache on all cores, beside any other process that does so, and finding a frame in it."""
 
 import logging
 import os
@@ -10,12 +10,13 @@ from threading import Event
 from filelock import Timeout
 
 from pcdet.datasets.waymo_format.cache import CachedSegment
+from pcdet.datasets.waymo_format.catalogue import Catalogue
 from pcdet.datasets.waymo_format.segment import Frame
 from pcdet.errors import UserError
 from pcdet.launch import core_count
 from pcdet.progress import track
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 MAX_THREADS = 16
 _RETRY_SECONDS = 0.2
@@ -36,7 +37,7 @@ def prepare(segments: Sequence[CachedSegment], interval: int) -> Wanted:
         before += len(segment.index.numbers)
     if lacking := {segment: rest for segment in segments if (rest := segment.index.lacks(wanted[segment]))}:
         counts = sum(map(len, lacking.values())), len(lacking)
-        log.info("Preparing %d frame(s) of %d segment(s), once, in %s.", *counts, segments[0].folder.parents[1])
+        logger.info("Preparing %d frame(s) of %d segment(s), once, in %s.", *counts, segments[0].folder.parents[1])
         fill(lacking, "Preparing")
     return wanted
 
@@ -78,3 +79,29 @@ def _until(stop: Event, frames: Iterable[Frame]) -> Iterator[Frame]:
         if stop.is_set():
             raise CancelledError
         yield frame
+
+
+class SegmentCache:
+    """A catalogue's segments, each opened in the cache when it is first wanted."""
+
+    def __init__(self, catalogue: Catalogue, cache: Path) -> None:
+        self._catalogue, self._cache = catalogue, cache
+        self._open: dict[str, CachedSegment] = {}
+
+    def segment(self, name: str) -> CachedSegment:
+        if name not in self._open:
+            self._open[name] = CachedSegment(self._catalogue.segments[name], self._cache)
+        return self._open[name]
+
+    def frame(self, frame_id: str) -> tuple[CachedSegment, int]:
+        """Any frame of any segment, decoded now if it has not been."""
+        name, _, number = frame_id.rpartition("_")
+        if name in self._catalogue.segments and number.isdecimal():
+            segment = self.segment(name)
+            if not segment.index.numbers:
+                fill({segment: ()}, "Listing frames")
+            if int(number) in segment.index.numbers:
+                if segment.index.lacks([int(number)]):
+                    fill({segment: [int(number)]}, "Preparing")
+                return segment, int(number)
+        raise UserError(f"{self._catalogue.root} has no frame '{frame_id}'. An id is a context name, _ and a number.")

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from pcdet.datasets.clouds.fields import check_count
-from pcdet.datasets.waymo_format.objects import LABEL, TYPES, UNCOUNTED, table
 from pcdet.datasets.waymo_format.pickles import load_plain
 from pcdet.datasets.waymo_format.range_images import COLUMNS
-from pcdet.datasets.waymo_format.segment import Frame, Segment, blaming
+from pcdet.datasets.waymo_format.segment import LABEL, TYPES, UNCOUNTED, Frame, Segment, blaming, table
 
 _MAX_NUMBER = 10**6
 _HEADER_ERRORS = (TokenError, SyntaxError, TypeError, OverflowError)

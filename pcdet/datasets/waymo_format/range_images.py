@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
 
 TOP = 1
 MAX_MATRIX_BYTES = 64 << 20

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcdet.datasets.waymo_format.messages import BOX_FIELDS, new_message, parse
-from pcdet.datasets.waymo_format.objects import LABEL, MAX_PER_FRAME, MAX_VALUE, PREDICTION, is_finite, table
+from pcdet.datasets.waymo_format.segment import LABEL, MAX_PER_FRAME, MAX_VALUE, PREDICTION, is_finite, table
 from pcdet.errors import UserError
 from pcdet.files import replacing
 

@@ -1,6 +1,8 @@
 """How process 0 shares its work. In a process that is alone, each of these is a plain call."""
 
+import atexit
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,14 +13,14 @@ import torch
 from torch.distributed import ProcessGroup
 
 from pcdet.config.schema import Config
-from pcdet.engine.processes.groups import join
-from pcdet.engine.processes.messages import announce, listen, receive, send
-from pcdet.engine.processes.roll_call import watching
+from pcdet.engine.processes.messages import announce, join, leave, listen, receive, send
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.launch import Place
 
 logger = logging.getLogger(__name__)
+
+_LOST_CONNECTION = re.compile(r"Connection (closed|reset)|Broken pipe|remote process exited")
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,13 +42,20 @@ def on_all_processes(command: Callable[Concatenate[Config, P], T]) -> Callable[C
         place = Place.here()
         if place.size == 1:
             return command(config, *args, **kwargs)
-        groups = join()
-        with watching(place, groups.roll_call):
+        group = join()
+        try:
             Runtime.from_config(config)  # Makes this process's GPU the current one.
             if place.rank:
-                return _follow(groups.jobs)
+                return _follow(group)
             logger.info("Sharing the work among %d processes.", place.size)
-            return _lead(partial(command, config, *args, **kwargs), groups.jobs)
+            return _lead(partial(command, config, *args, **kwargs), group)
+        except BaseException as error:
+            atexit.unregister(leave)  # It would wait for exchanges that cannot end.
+            if isinstance(error, RuntimeError) and _LOST_CONNECTION.search(str(error)):
+                raise UserError(
+                    "Stopping, since another process has failed or cannot be reached. Look at its output."
+                ) from None
+            raise
 
     return run
 
@@ -57,7 +66,7 @@ def has_followers() -> bool:
 
 
 @contextmanager
-def alongside(work: Callable[[], object]) -> Iterator[None]:
+def on_followers(work: Callable[[], object]) -> Iterator[None]:
     """The other processes call their own copy of `work`, while this one runs the block."""
     if (group := _waiting.get()) is None:
         yield
@@ -78,7 +87,7 @@ def spread(work: Callable[[Sequence[str]], Iterable[T]], ids: Sequence[str], bat
         return
     size, starts = Place.here().size, range(0, len(ids), batch_size)
     shares = [[one for start in starts[rank::size] for one in ids[start : start + batch_size]] for rank in range(size)]
-    with alongside(partial(_work_on_share, work, shares)):
+    with on_followers(partial(_work_on_share, work, shares)):
         for turn, result in enumerate(work(shares[0])):
             yield result
             yield from (receive(rank, group) for rank in range(1, min(size, len(starts) - turn * size)))
@@ -86,7 +95,7 @@ def spread(work: Callable[[Sequence[str]], Iterable[T]], ids: Sequence[str], bat
 
 def _work_on_share(work: Callable[[Sequence[str]], Iterable[T]], shares: list[list[str]]) -> None:
     for result in work(shares[Place.here().rank]):
-        send(result, 0, join().jobs)
+        send(result, 0, join())
 
 
 def _lead(command: Callable[[], T], group: ProcessGroup) -> T:

@@ -1,13 +1,49 @@
-"""Python objects, closures included, between the processes of one run. What leaves a GPU lands on the receiver's."""
+"""The connections between the processes of one run, and the Python objects that they send, closures included.
 
+What leaves a GPU lands on the receiver's.
+"""
+
+import atexit
 import io
 import pickle
+from datetime import timedelta
+from functools import cache
 from typing import Any
 
 import cloudpickle
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from pcdet.errors import UserError
+
+_TO_START = timedelta(minutes=10)
+_TO_WORK = timedelta(days=365)
+"""Work may take any time. When one process fails, torchrun stops the others."""
+
+
+@cache
+def join() -> dist.ProcessGroup:
+    try:
+        if not dist.is_initialized():
+            dist.init_process_group("gloo", timeout=_TO_START)
+            atexit.register(leave)
+        return dist.new_group(timeout=_TO_WORK, backend="gloo")
+    except (RuntimeError, ValueError) as error:
+        raise UserError(
+            f"The processes could not meet: {str(error).splitlines()[0]} Start them all with torchrun. On a machine "
+            "with several networks, name the one to use in GLOO_SOCKET_IFNAME."
+        ) from None
+
+
+@cache
+def training_group(device: torch.device) -> dist.ProcessGroup:
+    return dist.new_group(timeout=_TO_WORK, backend="nccl" if device.type == "cuda" else "gloo")
+
+
+def leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def send(value: object, rank: int, group: dist.ProcessGroup) -> None:

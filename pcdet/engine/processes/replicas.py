@@ -8,10 +8,10 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from pcdet.engine.processes.groups import training_group
+from pcdet.engine.processes.messages import training_group
 from pcdet.engine.schedule import Step
 from pcdet.launch import Place
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import Detector
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import Losses, LossTerm
 
@@ -72,7 +72,7 @@ class Replica(Learner):
         own = own * (self._place.rank < len(step.ids))
         totals = own.detach().clone()
         dist.all_reduce(totals, group=self._group)
-        # The value is the whole batch's. The slope is this share's, scaled since the replicas' gradients are averaged.
+        # The value is the whole batch's. The gradient is this share's, scaled since the replicas' are averaged.
         sums, counts = totals[0] + self._place.size * (own - own.detach())[0], totals[1]
         return Losses(dict(zip(names, map(LossTerm, sums.split(1), counts.split(1)), strict=True)))
 
@@ -106,5 +106,5 @@ class _Reach(torch.autograd.Function):
         return value.clone()
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
-        return slope, *[None] * context.count
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return gradient, *[None] * context.count

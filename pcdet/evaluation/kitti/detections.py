@@ -13,7 +13,7 @@ from pcdet.evaluation.kitti.metric import score_objects
 from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.structures.boxes import Detections
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def score_kitti_detections(
@@ -35,7 +35,7 @@ def _result_text(dataset: Kitti, frame_id: str, detections: Detections) -> str:
         views = calibration.view(detections.geometry, image_size)
     finite = np.isfinite(views).all(axis=1) & np.isfinite(detections.scores)
     if not finite.all():
-        log.warning("Frame %s: left out %d detection(s) with a NaN or infinite value.", frame_id, (~finite).sum())
+        logger.warning("Frame %s: left out %d detection(s) with a NaN or infinite value.", frame_id, (~finite).sum())
     columns = (column[finite].tolist() for column in (detections.classes, views, detections.scores))
     return "".join(
         format_result(dataset.class_names[position], view, score)

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from pcdet.datasets.ids import sample_of
 from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, Objects, parse_results, read_labels
-from pcdet.errors import UserError
+from pcdet.errors import UserError, sample_of
 from pcdet.evaluation.kitti.metric import score_objects
 from pcdet.evaluation.saved import NOTHING_DETECTED, frames_to_score, gap_notes, unlabelled_class_notes
 from pcdet.evaluation.scores import Scores, simulation_notes

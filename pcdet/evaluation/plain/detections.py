@@ -6,21 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
+from pcdet.config.data import PlainApConfig
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
-from pcdet.datasets.samples import crop
+from pcdet.datasets.samples import crop, learnable
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.evaluation.scores import Scores, simulation_notes
-from pcdet.ops.geometry import points_per_box
-from pcdet.structures.boxes import OTHER_CLASS, Detections, Labels
+from pcdet.ops.geometry import enclosing_box, points_per_box
+from pcdet.structures.boxes import OTHER_CLASS, Coverage, Detections, Labels
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def score_plain_detections(
     dataset: Dataset, detections: Mapping[str, Detections], predictions_folder: Path | None = None
 ) -> Scores:
-    data = dataset.config
+    data = _plain_options(dataset)
     detections = {frame_id: _usable(frame_id, boxes) for frame_id, boxes in detections.items()}
     if predictions_folder is not None:
         write_predictions(predictions_folder, detections, data.classes)
@@ -39,7 +40,14 @@ def score_as_configured(
     notes: Sequence[str],
 ) -> Scores:
     """Plain AP with the data set's classes, bands and least number of points."""
-    data, counted, ignored = dataset.config, dict(labels), {}
+    data, counted, ignored = _plain_options(dataset), dict(labels), {}
+    wanted = [boxes[boxes.classes != OTHER_CLASS] for boxes in labels.values()]
+    if outside := sum(len(boxes) - len(learnable(boxes, data.range)) for boxes in wanted):
+        total = sum(map(len, wanted))
+        notes = [*notes, f"{outside} of the {total} labels lie outside data.range, where the detector cannot see them."]
+    detections = {
+        one: _in_coverage(found, labels[one].coverage) if one in labels else found for one, found in detections.items()
+    }
     if data.min_points:
         for frame_id, boxes in labels.items():
             points = crop(dataset.scans.points(frame_id), data.range)
@@ -48,6 +56,21 @@ def score_as_configured(
         count = sum(map(len, ignored.values()))
         notes = [*notes, f"{count} label(s) hold fewer than {data.min_points} point(s) in range, and do not count."]
     return plain_ap(counted, detections, data.classes, thresholds, data.distance_bands, notes, ignored)
+
+
+def _plain_options(dataset: Dataset) -> PlainApConfig:
+    """A plugin whose options lack those of plain AP is scored with their defaults."""
+    data = dataset.config
+    return data if isinstance(data, PlainApConfig) else PlainApConfig.model_construct(**dict(data))
+
+
+def _in_coverage(found: Detections, coverage: Coverage | None) -> Detections:
+    """Nothing is known of a detection outside the part of its frame that was labelled."""
+    if coverage is None:
+        return found
+    columns = (np.c_[boxes[:, :5], np.full(len(boxes), 1e6), boxes[:, 6]].astype(np.float32) for boxes in coverage)
+    in_region, is_ignored = (enclosing_box(found.geometry, boxes) >= 0 for boxes in columns)
+    return found[in_region & ~is_ignored]
 
 
 def write_predictions(folder: Path, detections: Mapping[str, Detections], classes: Sequence[str]) -> None:
@@ -60,5 +83,5 @@ def write_predictions(folder: Path, detections: Mapping[str, Detections], classe
 def _usable(frame_id: str, boxes: Detections) -> Detections:
     usable = is_box(boxes.geometry) & np.isfinite(boxes.scores)
     if not usable.all():
-        log.warning("Frame %s: left out %d detection(s) with no finite size or place.", frame_id, (~usable).sum())
+        logger.warning("Frame %s: left out %d detection(s) with no finite size or place.", frame_id, (~usable).sum())
     return boxes[usable]

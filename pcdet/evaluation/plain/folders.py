@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key, read_boxes
 from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
-from pcdet.datasets.ids import sample_of
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, sample_of, suggest
 from pcdet.evaluation.saved import frames_to_score, gap_notes, unlabelled_class_notes
 from pcdet.evaluation.scores import Scores
 from pcdet.files import read_text
 
 if TYPE_CHECKING:
-    from pcdet.config.schema import DataConfig
+    from pcdet.datasets.custom import Custom
 
 _UNPREDICTED = "have no prediction file, so nothing was detected there"
 _IMPORTED = "Check --labels: to count the labels that a run has imported, give the run's folder."
@@ -40,7 +39,10 @@ def score_plain_folders(
     # Imported here, since `evaluate` looks at KITTI's folders with this module too, and they need no numba.
     from pcdet.evaluation.plain.metric import plain_ap
 
-    label_files, result_files = _files("--labels", labels, LABELS), _files("--predictions", predictions, "predictions")
+    label_files, result_files = (
+        text_files("--labels", labels, LABELS),
+        text_files("--predictions", predictions, "predictions"),
+    )
     ids = frames_to_score(result_files, predictions, split)
     # Clouds in one folder beside the labels have ids that start with that folder's name.
     if label_files.keys().isdisjoint(ids) and len(heads := {name.partition("__")[0] for name in ids}) == 1:
@@ -68,16 +70,17 @@ def score_plain_folders(
 
 
 def score_against_dataset(
-    data: "DataConfig", predictions: Path, split: Path | None, iou: float | Mapping[str, float] | None
+    dataset: "Custom", predictions: Path, split: Path | None, iou: float | Mapping[str, float] | None
 ) -> Scores:
-    """With the labels, classes, thresholds and bands that `test` uses."""
-    from pcdet.datasets.custom import Custom
+    """The validation frames, or those of `split`, with the labels, classes, thresholds and bands that `test` uses."""
     from pcdet.evaluation.plain.detections import score_as_configured
 
-    dataset, result_files = Custom(data), _files("--predictions", predictions, "predictions")
-    ids = frames_to_score(result_files, predictions, split)
-    usable = {*dataset.ids("train"), *dataset.ids("val")}
-    truth = {name: dataset.labels(name) for name in ids if name in usable and dataset.has_labels(name)}
+    data, result_files = dataset.config, text_files("--predictions", predictions, "predictions")
+    ids, notes = dataset.ids("val"), []
+    if split is not None or result_files.keys().isdisjoint(ids):
+        ids = frames_to_score(result_files, predictions, split)
+        notes = gap_notes(ids, set(dataset.ids("val")), "are not for validation, so the run may have trained on them")
+    truth = {name: dataset.labels(name) for name in ids if dataset.has_labels(name)}
     if not truth:
         raise UserError(f"No frame to score ({sample_of(ids)}) has labels in {data.root}, or imported ones.")
     return score_as_configured(
@@ -85,7 +88,9 @@ def score_against_dataset(
         truth,
         {name: boxes.detections(data.classes) for name, boxes in _read_predictions(result_files, truth).items()},
         data.iou_thresholds | _thresholds(iou, data.classes),
-        gap_notes(ids, truth, "have no labels, and are not scored") + gap_notes(ids, result_files, _UNPREDICTED),
+        notes
+        + gap_notes(ids, truth, "have no labels, and are not scored")
+        + gap_notes(ids, result_files, _UNPREDICTED),
     )
 
 
@@ -93,7 +98,7 @@ def _read_predictions(files: Mapping[str, Path], ids: Iterable[str]) -> dict[str
     return {name: read_boxes(files[name], scored=True, strict=True) for name in ids if name in files}
 
 
-def _files(flag: str, folder: Path, subfolder: str) -> dict[str, Path]:
+def text_files(flag: str, folder: Path, subfolder: str) -> dict[str, Path]:
     folder = folder / subfolder if (folder / subfolder).is_dir() else folder
     names = name_frames(sorted(find_files(folder, (".txt",))), folder) if folder.is_dir() else {}
     if not names:

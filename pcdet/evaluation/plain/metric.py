@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from pcdet.config.schema import DEFAULT_BANDS, DEFAULT_IOU
+from pcdet.config.data import DEFAULT_BANDS, DEFAULT_IOU
 from pcdet.evaluation.scores import Scores
 from pcdet.ops.geometry import fill_iou
 from pcdet.structures.boxes import Boxes, Detections

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.datasets.waymo import Waymo
-from pcdet.datasets.waymo_format.objects import LABEL, PREDICTION, TYPES, is_finite, table
+from pcdet.datasets.waymo_format.segment import LABEL, PREDICTION, TYPES, is_finite, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
 from pcdet.evaluation.scores import Scores, simulation_notes
 from pcdet.evaluation.waymo.metric import require_point_counts, score_objects
 from pcdet.structures.boxes import Detections
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 SUBMISSION, LABELS = "submission.bin", "labels.bin"
 
@@ -49,7 +49,7 @@ def _rows(dataset: Waymo, frame_id: str, detections: Detections) -> np.ndarray:
     rows = table(PREDICTION, len(detections), type=types, box=detections.geometry, score=detections.scores)
     finite = is_finite(rows) & np.isfinite(rows["score"])
     if not finite.all():
-        log.warning("Frame %s: left out %d detection(s) with a NaN or infinite value.", frame_id, (~finite).sum())
+        logger.warning("Frame %s: left out %d detection(s) with a NaN or infinite value.", frame_id, (~finite).sum())
     return rows[finite]
 
 
@@ -62,7 +62,7 @@ def _join(dtype: np.dtype, frames: list[np.ndarray]) -> np.ndarray:
 def _keys(dataset: Waymo, ids: list[str]) -> tuple[list[FrameKey], bool]:
     """Each frame's key, and whether all their timestamps are known."""
     keys, timed = [], True
-    for segment, number in map(dataset.shelf.frame, ids):
+    for segment, number in map(dataset.segments.frame, ids):
         timestamp = segment.index.entries[number].timestamp
         timed &= timestamp is not None
         keys.append(FrameKey(segment.index.context, number if timestamp is None else timestamp))

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.datasets.ids import read_ids, sample_of
-from pcdet.datasets.waymo_format.objects import TYPES
-from pcdet.datasets.waymo_format.segment import segment_name
+from pcdet.datasets.ids import read_ids
+from pcdet.datasets.waymo_format.segment import TYPES, segment_name
 from pcdet.datasets.waymo_format.submission import FrameKey, ObjectsFile
-from pcdet.errors import UserError
+from pcdet.errors import UserError, sample_of
 from pcdet.evaluation.saved import NOTHING_DETECTED, gap_notes
 from pcdet.evaluation.scores import Scores
-from pcdet.evaluation.waymo.metric import require_point_counts, score_objects, summarise
+from pcdet.evaluation.waymo.metric import require_point_counts, score_objects, summarise_counts
 from pcdet.evaluation.waymo.official import official_metrics
 
 
@@ -45,7 +44,7 @@ def score_files(labels: Path, predictions: Path, split: Path | None, official: P
         return score_objects(truth, found, classes, len(frames), notes)
     metrics = official_metrics(official, labels, predictions, frames).metrics
     wanted = {key: figure for key, figure in metrics.items() if key.split("_")[0] in classes}
-    return summarise(wanted, classes, f"AP and APH by Waymo's own package on {len(frames)} frame(s)", notes)
+    return summarise_counts(wanted, classes, f"AP and APH by Waymo's own package on {len(frames)} frame(s)", notes)
 
 
 def _read(path: Path, rows_of: Callable[[ObjectsFile], np.ndarray]) -> tuple[list[FrameKey], np.ndarray]:

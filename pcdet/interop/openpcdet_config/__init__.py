@@ -9,7 +9,7 @@ from pcdet.interop.openpcdet_config.model import translate_model
 from pcdet.interop.openpcdet_config.reading import open_file, to_layer
 from pcdet.interop.openpcdet_config.training import translate_active, translate_optimization
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def is_openpcdet(layer: Layer) -> bool:
@@ -35,5 +35,5 @@ def translate_config(path: Path, layer: Layer) -> Layer:
     if "ACTIVE_TRAIN" in file:
         settings = merge(settings, translate_active(file))
     if stray := list(file.unread()):
-        log.warning("%s: ignoring keys that nothing reads: %s.", path, ", ".join(stray))
+        logger.warning("%s: ignoring keys that nothing reads: %s.", path, ", ".join(stray))
     return to_layer(settings, str(path))

@@ -8,7 +8,7 @@ from typing import Any
 from pcdet.config.spelling import folded, speller
 from pcdet.interop.openpcdet_config.reading import Entry
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _DATASETS = {"KittiDataset": "kitti", "WaymoDataset": "waymo"}
 _SHARED_MEMORY = ("USE_SHARED_MEMORY", "SHARED_MEMORY_FILE_LIMIT")
@@ -55,7 +55,9 @@ def translate_voxels(data: Entry) -> dict[str, Any]:
     crop.expect(REMOVE_OUTSIDE_BOXES=True, USE_CENTER_TO_FILTER=True, min_num_corners=1)
     shuffle["SHUFFLE_ENABLED"].expect(train=True)
     if (in_testing := shuffle["SHUFFLE_ENABLED"].get("test", False)).among(False, True):
-        log.info("%s", in_testing.error("is not followed: points keep their order in testing, so that results repeat."))
+        logger.info(
+            "%s", in_testing.error("is not followed: points keep their order in testing, so that results repeat.")
+        )
     voxels.expect(DOUBLE_FLIP=False)
     return {
         **voxels.pick(size="VOXEL_SIZE", max_points="MAX_POINTS_PER_VOXEL"),
@@ -125,5 +127,5 @@ def _by_class(pairs: Entry, classes: list[str]) -> dict[str, Any]:
         if spelt(name) in classes:
             table[spelt(name)] = pair.giving(number)
         else:
-            log.warning("%s", pair.error(f"is ignored, since '{name}' is not in CLASS_NAMES."))
+            logger.warning("%s", pair.error(f"is ignored, since '{name}' is not in CLASS_NAMES."))
     return table

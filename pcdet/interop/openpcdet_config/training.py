@@ -5,7 +5,7 @@ from typing import Any
 
 from pcdet.interop.openpcdet_config.reading import Entry
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SCHEDULE = {
     "epochs": "NUM_EPOCHS",
@@ -52,7 +52,7 @@ def _strategy(file: Entry, per_round: float) -> dict[str, Any]:
     method = str(active["METHOD"].value).lower()
     name = _RENAMED_METHODS.get(method, method)
     if name != method:
-        log.info("ACTIVE_TRAIN.METHOD '%s' runs as the strategy '%s'.", method, name)
+        logger.info("ACTIVE_TRAIN.METHOD '%s' runs as the strategy '%s'.", method, name)
     strategy: dict[str, Any] = {"name": name}
     head = file["MODEL"].get("ROI_HEAD", {})
     if name in ("crb", "mc_reg") and "SAMPLING_ROUND" in head:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from pcdet.ops.ball_query import first_within
 from pcdet.ops.cpu.products import weight_gradient
-from pcdet.ops.cpu.rows import sum_by_source
-from pcdet.ops.cpu.storage import bits, load, store
-from pcdet.ops.kernels import ONE, ZERO, Kernel
+from pcdet.ops.cpu.rows import bits, load, store, sum_by_source
+from pcdet.ops.jit import ONE, ZERO
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.norm import norm_relu
 
 

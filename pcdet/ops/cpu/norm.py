@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.cpu.storage import bits, load, store
-from pcdet.ops.kernels import ZERO, Kernel
+from pcdet.ops.cpu.rows import bits, load, store
+from pcdet.ops.jit import ZERO
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.rounding import blocks
 
 _BLOCK_ROWS = 256

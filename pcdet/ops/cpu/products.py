@@ -5,10 +5,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcdet.ops.cpu.storage import bits, scratch, store
-from pcdet.ops.kernels import ZERO, Kernel, jitable
+from pcdet.ops.cpu.rows import bits, scratch, store
+from pcdet.ops.cpu.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile, pack_lanes
+from pcdet.ops.jit import ZERO, jitable
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.rounding import blocks, round_up
-from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile, pack_lanes
 
 _BLOCK_ROWS = 192
 """Output rows whose sums stay in the cache while every tap is added."""

@@ -5,10 +5,11 @@ import torch
 from torch import Tensor
 
 from pcdet.ops.cpu.products import finish_row, pack_panels
-from pcdet.ops.cpu.storage import bits, load, scratch, store
-from pcdet.ops.kernels import ONE, ZERO, Kernel, jitable
+from pcdet.ops.cpu.rows import bits, load, scratch, store
+from pcdet.ops.cpu.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
+from pcdet.ops.jit import ONE, ZERO, jitable
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.rounding import blocks, round_up
-from pcdet.ops.tiles import LANES, MAX_VECTORS, TILE_ROWS, add_tile
 
 WIDTHS = range(128, 1025, 2)
 """Of the input. On narrower layers, the transforms cost what they save."""

@@ -6,9 +6,8 @@ import numpy as np
 from numba import cuda
 
 from pcdet.ops.cuda.launch import CudaKernel
-from pcdet.ops.geometry import bev_iou
-from pcdet.ops.nms import overlaps_kept
-from pcdet.ops.sampling import UNVISITED, approach, comes_nearer, measure_bucket, point_with
+from pcdet.ops.geometry import bev_iou, overlaps_kept
+from pcdet.ops.sampling_buckets import UNVISITED, approach, comes_nearer, measure_bucket, point_with
 
 THREADS_PER_FRAME = 512
 _FAN_IN = 8

@@ -11,7 +11,7 @@ from cuda.core import LaunchConfig, Stream, launch
 from numba import cuda
 
 from pcdet.ops import rounding
-from pcdet.ops.kernels import cache_name
+from pcdet.ops.jit import cache_name
 
 THREADS_PER_BLOCK = 64
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from pcdet.ops.cpu import winograd
 from pcdet.ops.cpu.rows import TakeRows
+from pcdet.ops.cpu.tiles import SUITS_PROCESSOR
 from pcdet.ops.kernels import Kernel
 from pcdet.ops.sparse.wiring import TableWiring, Wiring
 
@@ -122,7 +123,7 @@ class _WindowWiring:
 
     def convolve_relu(self, x: Tensor, weight: Tensor, affine: Tensor) -> Tensor:
         # On the first layer's sparse input, a table skips more than Winograd's method saves.
-        if self.stride == 1 and self.before.shared and x.shape[1] in winograd.WIDTHS:
+        if SUITS_PROCESSOR and self.stride == 1 and self.before.shared and x.shape[1] in winograd.WIDTHS:
             return winograd.convolve_relu(x, self.before.index, self.cells, weight, affine)
         return self._as_table().convolve_relu(x, weight, affine)
 

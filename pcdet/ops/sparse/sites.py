@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
 from pcdet.ops.rounding import blocks
 from pcdet.ops.sorting import sorted_unique
 from pcdet.ops.sparse.wiring import TableWiring

@@ -10,8 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pcdet.ops.cpu import plain_products
 from pcdet.ops.cpu import products as cpu_products
 from pcdet.ops.cpu.rows import sum_by_source
+from pcdet.ops.cpu.tiles import SUITS_PROCESSOR
 from pcdet.ops.kernels import Kernel
 from pcdet.ops.norm import scale_shift_relu
 
@@ -68,7 +70,7 @@ class TableWiring:
 
 def _products(x: Tensor) -> ModuleType:
     if not x.is_cuda:
-        return cpu_products
+        return cpu_products if SUITS_PROCESSOR else plain_products
     from pcdet.ops.cuda import products
 
     return products

@@ -55,7 +55,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Purchases:
     """Of one variant's queried frames."""
 
     frames: Sequence[Frame]
@@ -94,7 +94,7 @@ def plot_balance(group: Group) -> Figure:
     return sheet.figure
 
 
-def plot_densities(group: Group, samples: Mapping[Variant, Sample]) -> Figure:
+def plot_densities(group: Group, samples: Mapping[Variant, Purchases]) -> Figure:
     """Of the four classes with the most boxes."""
     classes = group.config.data.classes
     totals = [sum(len(sample.densities(index)) for sample in samples.values()) for index in range(len(classes))]
@@ -117,7 +117,7 @@ def plot_densities(group: Group, samples: Mapping[Variant, Sample]) -> Figure:
     return sheet.figure
 
 
-def plot_thumbnails(group: Group, samples: Mapping[Variant, Sample]) -> Figure:
+def plot_thumbnails(group: Group, samples: Mapping[Variant, Purchases]) -> Figure:
     """One image holds them all, which keeps the figure quick and small."""
     across, down = _PIXELS + _GAP, _PIXELS + _CAPTION
     mosaic = np.full((down * len(samples), across * THUMBNAILS), 255, np.uint8)

@@ -8,16 +8,15 @@ from matplotlib.figure import Figure
 
 from pcdet.config.loading import dump_config
 from pcdet.reports.comparison import bought, provenance, sheets, standings
-from pcdet.reports.comparison.cautions import metric_notes
 from pcdet.reports.comparison.learning import MAX_CLASSES, MAX_LEVELS, plot_classes, plot_headline
-from pcdet.reports.comparison.published import Protocol, nearest_protocol
+from pcdet.reports.comparison.provenance import metric_notes
+from pcdet.reports.comparison.published import PaperProtocol, nearest_protocol
 from pcdet.reports.comparison.runs import Group, Variant
-from pcdet.reports.comparison.savings_tables import savings_blocks
-from pcdet.reports.exports import as_latex, as_markdown
+from pcdet.reports.comparison.savings import savings_blocks
 from pcdet.reports.figures import as_pdf, as_png, as_svg, styled
 from pcdet.reports.measures import BOXES, FRAMES, Budget
-from pcdet.reports.page import Block, Listing, Note, Part, Picture, Section, render
-from pcdet.reports.tables import Table
+from pcdet.reports.page import Block, Listing, Note, PageSection, Part, Picture, render
+from pcdet.reports.tables import Table, as_latex, as_markdown
 
 PAGE = "report.html"
 
@@ -33,12 +32,12 @@ class Chapter:
 
     group: Group
     warnings: Sequence[Note]
-    samples: Mapping[Variant, bought.Sample | str]
+    samples: Mapping[Variant, bought.Purchases | str]
     """Or why there is none."""
     boxes: int | None
 
     @cached_property
-    def protocol(self) -> Protocol | None:
+    def protocol(self) -> PaperProtocol | None:
         return nearest_protocol(self.group)
 
     @cached_property
@@ -48,7 +47,7 @@ class Chapter:
         )
         return boxes, standings.last_common_frames(self.group)
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[PageSection]:
         group = self.group
         blocks: dict[str, Iterator[Block] | Sequence[Block]] = {"Results": self._results()}
         if group.variants and group.scored_classes:
@@ -59,7 +58,7 @@ class Chapter:
         tables = provenance.differences_table(group), provenance.versions_table(group)
         settings = Listing(f"All settings of {group.runs[0].folder}", dump_config(group.config))
         blocks["Runs"] = [*filter(None, tables), provenance.run_listing(group), settings]
-        return [Section(title, list(content)) for title, content in blocks.items()]
+        return [PageSection(title, list(content)) for title, content in blocks.items()]
 
     def _results(self) -> Iterator[Block]:
         group, (boxes, frames) = self.group, self.budgets
@@ -92,7 +91,7 @@ class Chapter:
         yield bought.balance_table(group)
         if reasons := dict.fromkeys(reason for reason in self.samples.values() if isinstance(reason, str)):
             yield Note("Point densities and pictures need the data, and some could not be read:", list(reasons), True)
-        if samples := {variant: one for variant, one in self.samples.items() if isinstance(one, bought.Sample)}:
+        if samples := {variant: one for variant, one in self.samples.items() if isinstance(one, bought.Purchases)}:
             most = max(len(sample.frames) for sample in samples.values())
             caption = (
                 f"Point density in the true boxes of up to {most} queried frames for each strategy: the median, the "

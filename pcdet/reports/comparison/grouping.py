@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from pcdet.config.section import Role
+from pcdet.config.settings import differences
 from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut, Run, Variant
 
-SPLIT_KEYS = ("data.train_", "data.val_", "data.waymo.train_", "data.waymo.val_")
-"""These only say how the splits were made. Their fingerprints say what is in them."""
-_RECIPE_KEYS = ("model.level_ground", "model.vote_iou")
-"""These leave the network as it is, so a study can compare runs with them and without."""
 _TRAINING_FRAMES = "the training frames"
 
 
@@ -48,20 +46,21 @@ def _allows_ceiling(obstacle: str) -> bool:
 
 def obstacles(one: Run, other: Run) -> list[str]:
     """What differs, of the things that two runs must share to be compared."""
-    keys = [key for key in differing_keys([one, other]) if not key.startswith((*SPLIT_KEYS, *_RECIPE_KEYS))]
-    digests = {run.summary.last.validation_digest for run in (one, other)} - {""}
+    changes = differences(one.settings, other.settings)
+    keys = [change.key for change in changes if change.role & (Role.DATA | Role.DETECTOR)]
+    for name in {"data.name", "model.name"}.intersection(keys):  # Their other keys differ as a matter of course.
+        keys = [key for key in keys if key == name or not key.startswith(name.removesuffix("name"))]
+    digests = {run.rounds[0].validation_digest for run in (one, other)} - {""}
     differs = {
         "the data": _on_other_data(one, other),
-        _TRAINING_FRAMES: one.splits[0] != other.splits[0],
-        "the validation frames": one.splits[1] != other.splits[1] or len(digests) > 1,
+        _TRAINING_FRAMES: one.manifest.train != other.manifest.train,
+        "the validation frames": one.manifest.validation != other.manifest.validation or len(digests) > 1,
     }
-    return [name for name in differs if differs[name]] + [key for key in keys if key.startswith(("data.", "model."))]
+    return [name for name in differs if differs[name]] + keys
 
 
 def differing_keys(runs: Sequence[Run]) -> list[str]:
-    changed = (run.settings for run in runs if run.settings != runs[0].settings)
-    keys = (key for one in changed for key in {**runs[0].settings, **one} if one.get(key) != runs[0].settings.get(key))
-    return list(dict.fromkeys(keys))
+    return list(dict.fromkeys(change.key for run in runs for change in differences(runs[0].settings, run.settings)))
 
 
 def spell(value: Any, unset: str = "default") -> str:
@@ -77,18 +76,15 @@ def _on_other_data(one: Run, other: Run) -> bool:
     """Folders move, so their names prove nothing."""
     if one.validation and other.validation:
         return one.validation != other.validation and bool(one.validation.change_since(other.validation))
-    if None not in (one.simulation, other.simulation) and one.simulation != other.simulation:
-        return True
-    if all(run.rounds[0].ids for run in (one, other)):
-        first, second = one.rounds[0], other.rounds[0]
-        relabelled = first.ids == second.ids and first.label_digest != second.label_digest
-        return relabelled or one.summary.simulated != other.summary.simulated
-    return False
+    first, second = one.rounds[0], other.rounds[0]
+    relabelled = first.ids == second.ids and first.label_digest != second.label_digest
+    origins = ({getattr(run.manifest, name) for run in (one, other)} - {None} for name in ("simulated", "simulation"))
+    return relabelled or any(len(known) > 1 for known in origins)
 
 
 def _same_variant(one: Run, other: Run) -> bool:
     names = {run.given_name or run.strategy for run in (one, other)}
-    return len(names) == 1 and one.settings == other.settings and not obstacles(one, other)
+    return len(names) == 1 and not differing_keys([one, other]) and not obstacles(one, other)
 
 
 def _partition(runs: Iterable[Run], agree: Callable[[Run, Run], bool]) -> list[list[Run]]:
@@ -107,7 +103,7 @@ def _names(runs: Sequence[Run]) -> list[str]:
     names, seen = [], Counter[str]()
     for run, stem in zip(runs, stems, strict=True):
         namesakes = [other for other, name in zip(runs, stems, strict=True) if name == stem]
-        told = (f"{key.removeprefix(STRATEGY_KEYS)}={spell(run.settings.get(key))}" for key in _telling(namesakes))
+        told = (f"{key.removeprefix(STRATEGY_KEYS)}={spell(run.value_of(key))}" for key in _telling(namesakes))
         name = f"{stem} ({', '.join(told)})" if len(namesakes) > 1 else stem
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
@@ -116,7 +112,7 @@ def _names(runs: Sequence[Run]) -> list[str]:
 
 def _telling(runs: Sequence[Run]) -> list[str]:
     def kinds(keys: list[str]) -> int:
-        return len({repr([run.settings.get(key) for key in keys]) for run in runs})
+        return len({repr([run.value_of(key) for key in keys]) for run in runs})
 
     chosen: list[str] = []
     for key in sorted(differing_keys(runs), key=lambda key: not key.startswith(STRATEGY_KEYS)):

@@ -7,9 +7,8 @@ from itertools import chain, count, zip_longest
 from matplotlib.figure import Figure
 
 from pcdet.reports.comparison.runs import Group, Variant
-from pcdet.reports.curves import Line, Panel, Point, plot_curves
 from pcdet.reports.estimates import Estimate
-from pcdet.reports.figures import INK, QUIET, Look, nth_look
+from pcdet.reports.figures import INK, QUIET, Line, Look, Panel, Point, nth_look, plot_curves
 from pcdet.reports.measures import BOXES, FRAMES, Cost, Measure, class_ap, mean_ap
 
 MAX_CLASSES, MAX_LEVELS = 12, 5

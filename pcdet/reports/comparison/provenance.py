@@ -1,14 +1,16 @@
-"""How a group's runs were made: their time, versions, settings and departures from the papers."""
+"""How a group's runs were made, and what a reader must know before trusting their figures."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-from pcdet.reports.comparison.grouping import differing_keys, spell
-from pcdet.reports.comparison.published import Departure, Protocol
-from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, Run, Variant
+from pcdet.evaluation.scores import SIMULATED_NOTE
+from pcdet.reports.comparison.grouping import differing_keys, obstacles, spell
+from pcdet.reports.comparison.published import Departure, PaperProtocol
+from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, LeftOut, Run, Variant
 from pcdet.reports.page import Block, Listing, Note
 from pcdet.reports.tables import NOTHING, Table, duration, printable
 
+_MAX_NAMED = 6
 _ALWAYS = (
     "Selection never sees the pool's labels. The CRB and STONE codes sample RoIs against its true boxes.",
     "Detections for selection come from a pass without dropout. The code takes its last random pass.",
@@ -24,6 +26,48 @@ _BY_STRATEGY = {
     "stone": "STONE's first stage and its sizes are our reading of the paper, from which the released code differs.",
     "kecor": "KECOR's proxy learns targets assigned to its own RoIs. The code pairs them with other RoIs' targets.",
 }
+
+
+def cautions(group: Group, groups: Sequence[Group], left_out: Sequence[LeftOut]) -> Iterator[Note]:
+    """Those about the whole report come with its first group."""
+    if group is groups[0] and len(groups) > 1:
+        others = [
+            f"Group {one.number} differs in {_some(obstacles(group.runs[0], one.runs[0]))}." for one in groups[1:]
+        ]
+        yield Note(
+            f"The runs cannot all be compared, so they form {len(groups)} groups, each reported apart.", others, True
+        )
+    if group is groups[0] and left_out:
+        yield Note("These folders are left out:", list(map(str, left_out)), True)
+    members = group.members
+    if unfinished := [
+        f"{one.name}, seed {run.seed}: {run.state}" for one in members for run in one.runs if not run.finished
+    ]:
+        yield Note("Some runs are not finished. Their finished rounds count.", unfinished, True)
+    firsts = [variant.first for variant in group.variants]
+    if keys := [key for key in differing_keys(firsts) if not key.startswith(STRATEGY_KEYS)]:
+        yield Note(f"These runs differ in more than their strategies: in {_some(keys)}.", warning=True)
+    named = (
+        (one.name, note) for one in members for run in one.runs for each in run.rounds for note in each.selection_notes
+    )
+    if notes := [f"{name}: {note}" for name, note in dict.fromkeys(named)]:
+        yield Note("In some rounds, a strategy could not work as it should:", notes, True)
+    roots = dict.fromkeys(str(run.config.data.root.resolve()) for run in group.runs)
+    if len(roots) > 1 and not all(run.validation for run in group.runs):
+        text = (
+            "The runs name several data folders. Their frame ids agree, so they are taken for copies of one data set:"
+        )
+        yield Note(text, list(roots), True)
+
+
+def metric_notes(group: Group) -> Iterator[Note]:
+    notes = dict.fromkeys(note for run in group.runs for note in run.summary.ap_notes if note != SIMULATED_NOTE)
+    return (Note(f"Note: {note.removeprefix('* ')}") for note in notes)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + f" and {more} more" * (more > 0) if names else "the data"
 
 
 def time_table(group: Group) -> Table:
@@ -59,7 +103,7 @@ def differences_table(group: Group) -> Table | None:
     for member in group.members:
         keys = [key for key in differing_keys([first.first, member.first]) if not key.startswith(STRATEGY_KEYS)]
         keys = [key for key in keys if not (member.first.supervised and key.startswith("active."))]
-        changes = {**member.first.options, **{key: member.first.settings.get(key) for key in keys}}
+        changes = {**member.first.options, **{key: member.first.value_of(key) for key in keys}}
         if changes:
             listed = ", ".join(f"{key}={spell(value, 'none')}" for key, value in changes.items())
             rows.append([member.name, member.first.strategy, listed])
@@ -67,7 +111,7 @@ def differences_table(group: Group) -> Table | None:
     return Table("Variants", ["Name", "Strategy", "Settings"], rows, note, prose=True) if rows else None
 
 
-def departure_blocks(group: Group, protocol: Protocol | None) -> Iterator[Block]:
+def departure_blocks(group: Group, protocol: PaperProtocol | None) -> Iterator[Block]:
     if protocol is None:
         yield Note("The papers use KITTI and Waymo. They have no protocol for these data, and no figure to compare.")
     else:
@@ -77,7 +121,7 @@ def departure_blocks(group: Group, protocol: Protocol | None) -> Iterator[Block]
     yield Note("Whatever the settings, pcdet departs from the released code in these ways:", [*_ALWAYS, *own])
 
 
-def _setting_departures(group: Group, protocol: Protocol) -> Iterator[Block]:
+def _setting_departures(group: Group, protocol: PaperProtocol) -> Iterator[Block]:
     users: dict[Departure, list[Run]] = {}
     for variant in group.members:
         seeds = [Departure("Seeds", "3", str(len(variant.runs)), True)] * (len(variant.runs) != 3)

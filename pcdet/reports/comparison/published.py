@@ -13,13 +13,14 @@ from pydantic import TypeAdapter
 from pcdet.config.inheritance import PACKAGED, inherit
 from pcdet.config.loading import build_config, stack
 from pcdet.config.schema import Config
+from pcdet.config.section import Role
+from pcdet.config.settings import differences, settings_of
 from pcdet.config.yaml_text import read_layer
-from pcdet.reports.comparison.grouping import SPLIT_KEYS, spell
+from pcdet.reports.comparison.grouping import spell
 from pcdet.reports.comparison.runs import STRATEGY_KEYS, Group, Run, Variant, shaping_settings
 from pcdet.reports.measures import KITTI, WAYMO, Budget
 
-_HARMLESS = ("precision", "active.box_budget", "active.rounds", "active.memory_cap_gib")
-"""These say when to stop, or suit a run to its machine."""
+_ROUNDS = "active.rounds"
 _LABEL_ENTROPY = "label_entropy"
 """One form is the papers' equation and the other their code's, so either is the published method."""
 
@@ -55,8 +56,8 @@ class Split:
     digest: str = ""
     """Of its ids. Without one, the count must be within a hundredth."""
 
-    def holds(self, frames: int, fingerprint: str) -> bool:
-        return fingerprint.endswith(self.digest) and math.isclose(frames, self.frames, rel_tol=0.01)
+    def holds(self, frames: int, digest: str) -> bool:
+        return self.digest in ("", digest) and math.isclose(frames, self.frames, rel_tol=0.01)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Reference:
 
 
 @dataclass(frozen=True, eq=False)
-class Protocol:
+class PaperProtocol:
     data: Literal["kitti", "waymo"]
     model: str
     config: str
@@ -105,7 +106,7 @@ class Protocol:
         }
 
     def _setup_departures(self, run: Run) -> Iterator[Departure]:
-        if run.summary.simulated or not run.is_of_known_origin:
+        if run.summary.simulated or run.manifest.simulated is None:
             yield Departure("Scans", "real", "simulated" if run.summary.simulated else "unknown: the data is gone")
         train, validation = self.splits
         splits = {
@@ -113,21 +114,22 @@ class Protocol:
             "Validation frames": validation,
         }
         sizes = run.summary.train_frames, run.summary.val_frames
-        for (what, split), frames, fingerprint in zip(splits.items(), sizes, run.splits, strict=True):
-            if not split.holds(frames, fingerprint):
+        for (what, split), frames, own in zip(
+            splits.items(), sizes, (run.manifest.train, run.manifest.validation), strict=True
+        ):
+            if not split.holds(frames, own.digest if own else ""):
                 yield Departure(what, f"{split.frames:,}", f"{frames:,}{' others' * (frames == split.frames)}")
         config = _packaged(self.all_labels.config if run.supervised else self.config)
         papers, ours = (
-            shaping_settings(one, run.supervised) | ({} if run.supervised else {"active.rounds": one.active.rounds})
-            for one in (config, run.config)
+            {**shaping_settings(one, run.supervised), **({} if run.supervised else {_ROUNDS: one[_ROUNDS]})}
+            for one in (settings_of(config.model_copy(update={"precision": "fp32"})), run.manifest.settings())
         )
-        papers["precision"] = "fp32"
-        for key in papers | ours:
-            if papers.get(key) != ours.get(key) and not key.startswith(SPLIT_KEYS):
-                yield Departure(key, spell(papers.get(key), "none"), spell(ours.get(key), "none"), key in _HARMLESS)
+        for key, published, here, role in differences(papers, ours):
+            if Role.SPLIT not in role:
+                yield Departure(key, spell(published, "none"), spell(here, "none"), Role.INCIDENTAL in role)
 
 
-def nearest_protocol(group: Group) -> Protocol | None:
+def nearest_protocol(group: Group) -> PaperProtocol | None:
     """None for data that is scored neither as KITTI nor as Waymo is."""
     data = "kitti" if group.metric is KITTI else "waymo" if group.metric is WAYMO else None
     candidates = [protocol for protocol in _protocols() if protocol.data == data]
@@ -135,9 +137,9 @@ def nearest_protocol(group: Group) -> Protocol | None:
 
 
 @cache
-def _protocols() -> list[Protocol]:
+def _protocols() -> list[PaperProtocol]:
     text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    return TypeAdapter(list[Protocol]).validate_python(yaml.safe_load(text))
+    return TypeAdapter(list[PaperProtocol]).validate_python(yaml.safe_load(text))
 
 
 @cache

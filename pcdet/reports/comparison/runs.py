@@ -4,27 +4,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from pcdet.config.loading import FREE_SETTINGS, flatten
 from pcdet.config.schema import Config
+from pcdet.config.section import Role
+from pcdet.config.settings import Setting, Settings
 from pcdet.reports.measures import Metric, metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
-from pcdet.reports.versions import Versions
+from pcdet.runs.fingerprints import Fingerprint
+from pcdet.runs.manifest import Manifest
+from pcdet.runs.status import Versions
 
 STRATEGY_KEYS = "active.strategy."
 
-_WAYMO_FILES = ("data.waymo.layout", "data.waymo.processed_folder")
 
-
-def shaping_settings(config: Config, supervised: bool) -> dict[str, Any]:
-    """Those that shape each round's result, by dotted key, but for the seed and the strategy."""
-    ignored = (*FREE_SETTINGS, *_WAYMO_FILES, "seed", "active.rounds", "active." if supervised else STRATEGY_KEYS)
-    return {key: value for key, value in flatten(config).items() if not key.startswith(ignored)}
-
-
-class Fingerprint(Protocol):
-    def change_since(self, earlier: Any) -> str | None: ...
+def shaping_settings(settings: Settings, supervised: bool) -> Settings:
+    """Those that shape each round's result, but for the seed and the strategy."""
+    return {
+        key: setting
+        for key, setting in settings.items()
+        if not setting.role & (Role.SETUP | Role.EXTENT)
+        and key != "seed"
+        and not key.startswith("active." if supervised else STRATEGY_KEYS)
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +34,12 @@ class Run:
     """A fully supervised run is one round, with no initial set."""
 
     folder: Path
+    manifest: Manifest
     summary: RunSummary
-    supervised: bool
     given_name: str | None
     """The variant's, if the folder is `<variant>/seed_<N>`."""
     options: Mapping[str, Any]
     """The strategy's, where they are not its defaults."""
-    splits: tuple[str, str]
-    """Fingerprints of the training and the validation frames."""
-    simulation: str | None
-    """How the data folder says it was simulated: empty if it was not, and None if it is gone."""
     validation: Fingerprint | None
     """Of the validation frames' labels and scans, where the run kept one."""
     versions: tuple[Versions | None, ...]
@@ -52,6 +50,10 @@ class Run:
     @property
     def config(self) -> Config:
         return self.summary.config
+
+    @property
+    def supervised(self) -> bool:
+        return self.manifest.command == "train"
 
     @property
     def seed(self) -> int:
@@ -71,11 +73,6 @@ class Run:
         return self.strategy == "random" or (self.strategy in ("crb", "stone") and self.options.get("stages") == [])
 
     @property
-    def is_of_known_origin(self) -> bool:
-        """A folder with no record of its frames has none of whether they were simulated, either."""
-        return bool(self.rounds[0].ids) or self.simulation is not None
-
-    @property
     def finished(self) -> bool:
         return self.supervised or self.summary.finished
 
@@ -85,9 +82,13 @@ class Run:
         return "finished" if self.finished else f"{'waiting for labels' if self.waiting else 'unfinished'} after {done}"
 
     @cached_property
-    def settings(self) -> Mapping[str, Any]:
-        strategy = {STRATEGY_KEYS + name: value for name, value in {"name": self.strategy, **self.options}.items()}
-        return shaping_settings(self.config, self.supervised) | strategy
+    def settings(self) -> Settings:
+        options = {"name": self.strategy, **self.options}
+        strategy = {STRATEGY_KEYS + name: Setting(value, Role.STRATEGY) for name, value in options.items()}
+        return {**shaping_settings(self.manifest.settings(), self.supervised), **strategy}
+
+    def value_of(self, key: str) -> Any:
+        return self.settings[key].value if key in self.settings else None
 
 
 @dataclass(frozen=True)
@@ -141,11 +142,13 @@ class Group:
 
     @cached_property
     def metric(self) -> Metric:
-        return metric_of(max((run.summary.last.metrics for run in self.runs), key=len), self.config.data.classes)
+        return metric_of(
+            max((one.metrics for run in self.runs for one in run.rounds), key=len), self.config.data.classes
+        )
 
     @cached_property
     def scored_classes(self) -> list[str]:
-        scored = {name for run in self.runs for name in run.summary.last.class_ap}
+        scored = {name for run in self.runs for one in run.rounds for name in one.class_ap}
         return [name for name in self.config.data.classes if name in scored]
 
     @property

@@ -7,9 +7,8 @@ from itertools import permutations
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import saving
 from pcdet.reports.comparison.standings import estimate
-from pcdet.reports.exports import Row, as_csv
 from pcdet.reports.measures import Budget, class_ap, mean_ap
-from pcdet.reports.summary import RoundSummary
+from pcdet.reports.tables import Row, as_csv
 
 
 def csv_files(groups: Sequence[Group], budgets: Sequence[Sequence[Budget]]) -> dict[str, str]:
@@ -22,7 +21,7 @@ def csv_files(groups: Sequence[Group], budgets: Sequence[Sequence[Budget]]) -> d
         "results.csv": as_csv(list(_result_rows(groups)), ["strategy", "seed", "round", "frames", "boxes", "map"]),
         "at_budget.csv": as_csv(list(at_budget), ["strategy"]),
         "savings.csv": as_csv([row for group in groups for row in _saving_rows(group)], pair),
-        "savings_by_seed.csv": as_csv([row for group in groups for row in _race_rows(group)], pair),
+        "savings_by_seed.csv": as_csv([row for group in groups for row in _seed_rows(group)], pair),
     }
 
 
@@ -47,14 +46,9 @@ def _result_rows(groups: Sequence[Group]) -> Iterator[Row]:
             name = member.name if uses[member.name] == 1 else f"{member.name} (group {group.number})"
             for run in member.runs:
                 for one in run.rounds:
-                    figures = run.summary.figures(one) if one.ids or not run.supervised else _uncounted(one)
+                    figures = run.summary.figures(one)
                     seconds = {f"{stage}_seconds": spent for stage, spent in one.seconds.items()}
                     yield {"strategy": name, "seed": run.seed, **figures, **seconds, **_origin(group), **one.metrics}
-
-
-def _uncounted(one: RoundSummary) -> Row:
-    """A run on all labels may have kept no count of its boxes."""
-    return {"round": 0, "frames": one.frames, "map": one.mean_ap, **{f"ap_{c}": ap for c, ap in one.class_ap.items()}}
 
 
 def _origin(group: Group) -> Row:
@@ -78,20 +72,20 @@ def _saving_rows(group: Group) -> Iterator[Row]:
         }
 
 
-def _race_rows(group: Group) -> Iterator[Row]:
+def _seed_rows(group: Group) -> Iterator[Row]:
     for variant, reference in permutations(group.variants, 2):
-        for race in saving(variant, reference).races:
+        for seed in saving(variant, reference).by_seed:
             yield {
                 **_pair(variant, reference),
-                "seed": race.seed,
-                "target_map": race.target,
-                "boxes_needed": race.needs,
-                "reference_boxes": race.reference.spent,
-                "share_of_reference_boxes": race.share_of_spent,
-                "reference_boxes_needed": race.reference_needs,
-                "boxes_saved": None if race.is_void else race.saved,
-                "boxes_spent": race.ours.spent,
-                "falls_back": str(race.ours.falls_back(race.target)).lower(),
+                "seed": seed.seed,
+                "target_map": seed.target,
+                "boxes_needed": seed.needs,
+                "reference_boxes": seed.reference.spent,
+                "share_of_reference_boxes": seed.share_of_spent,
+                "reference_boxes_needed": seed.reference_needs,
+                "boxes_saved": None if seed.is_void else seed.saved,
+                "boxes_spent": seed.ours.spent,
+                "falls_back": str(seed.ours.falls_back(seed.target)).lower(),
                 **_origin(group),
             }
 

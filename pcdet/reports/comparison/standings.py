@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pcdet.reports.comparison.published import Protocol, Results, Row
+from pcdet.reports.comparison.published import PaperProtocol, Results, Row
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import baseline, gain
 from pcdet.reports.estimates import Estimate
@@ -24,7 +24,7 @@ class Column:
     is_headline: bool
 
 
-def default_budget(group: Group, protocol: Protocol | None) -> Budget:
+def default_budget(group: Group, protocol: PaperProtocol | None) -> Budget:
     """The runs' own box budget, else a published one, else a round figure. Every finished run reaches it."""
     reach = _common_reach(group, BOXES)
     own = [run.config.active.box_budget for variant in group.variants for run in variant.runs]
@@ -63,7 +63,7 @@ def columns(group: Group) -> list[Column]:
     ]
 
 
-def main_table(group: Group, budget: Budget, protocol: Protocol | None) -> Table:
+def main_table(group: Group, budget: Budget, protocol: PaperProtocol | None) -> Table:
     optional = {
         "Gain over Random": [_gain(member, group, budget) for member in group.members],
         "Published": [_published_map(member, group, budget, protocol) for member in group.members],
@@ -91,7 +91,7 @@ def level_table(group: Group, budget: Budget) -> Table:
     return _wide(title, shown, rows, f"Means over seeds.{_method(group)}")
 
 
-def published_tables(group: Group, protocol: Protocol | None) -> Iterator[Table]:
+def published_tables(group: Group, protocol: PaperProtocol | None) -> Iterator[Table]:
     for table, matches in _published(group, protocol).items():
         shown = [column for column in columns(group) if column.heading in matches[0][1].ap]
         rows = []
@@ -103,7 +103,7 @@ def published_tables(group: Group, protocol: Protocol | None) -> Iterator[Table]
         yield _wide(title, shown, rows, f"From {table.source}.{_method(group)}")
 
 
-def _published(group: Group, protocol: Protocol | None) -> dict[Results, list[tuple[Variant, Row]]]:
+def _published(group: Group, protocol: PaperProtocol | None) -> dict[Results, list[tuple[Variant, Row]]]:
     found: dict[Results, list[tuple[Variant, Row]]] = {table: [] for table in protocol.tables} if protocol else {}
     for member in group.members:
         for table, row in protocol.figures(member) if protocol else ():
@@ -111,7 +111,7 @@ def _published(group: Group, protocol: Protocol | None) -> dict[Results, list[tu
     return {table: matches for table, matches in found.items() if matches}
 
 
-def _published_map(member: Variant, group: Group, budget: Budget, protocol: Protocol | None) -> str:
+def _published_map(member: Variant, group: Group, budget: Budget, protocol: PaperProtocol | None) -> str:
     for table, row in protocol.figures(member) if protocol else ():
         if table.at == budget or member.first.supervised:
             heading = next(column.heading for column in columns(group) if column.is_headline)

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.kitti_format.layout import Layout
+from pcdet.runs.selection import Selection
 from pcdet.strategies import RankingStrategy, Strategy, create_strategy
 from pcdet.strategies.contract.rig import POOL_SIZE, Rig, build_rig
-from pcdet.strategies.record import Selection
 
 COUNT = 3
 
@@ -58,7 +58,7 @@ class StrategyContract:
         for frame in usual.frames:
             with torch.no_grad():
                 (found,) = rig.detector(rig.frames([frame.id])).per_frame()
-            expected = tuple(found.class_counts(len(usual.classes))) if strategy.needs_detector else ()
+            expected = tuple(found.class_counts(len(usual.classes))) if strategy.needs else ()
             assert frame.predicted == expected, f"{frame.id} is listed with another frame's boxes"
         if isinstance(strategy, RankingStrategy):
             _assert_same_scores(replace(rig, pool_ids=usual.ids[:1]).select(1), usual.first(1))
@@ -85,14 +85,14 @@ class StrategyContract:
         for weak in rig.blind_to("Cyclist"), rig.blind():
             caplog.clear()
             _assert_picks(weak.select(COUNT), rig, COUNT)
-            assert ("fell back" in caplog.text) == create_strategy(rig.config).needs_detector
+            assert ("fell back" in caplog.text) == bool(create_strategy(rig.config).needs)
 
     def test_frames_with_no_points_in_range_go_last(self, rig: Rig) -> None:
         clouds = np.empty((0, 4)), np.array([[500, 0, 0, 0]]), np.array([[10, 0, 50, 0]])
         blank = dict(zip(rig.pool_ids[2::4], (cloud.astype(np.float32) for cloud in clouds), strict=True))
         selection = rig.with_clouds(blank).select(POOL_SIZE - 1)
         _assert_picks(selection, rig, POOL_SIZE - 1)
-        if create_strategy(rig.config).needs_detector:
+        if create_strategy(rig.config).needs:
             assert not blank.keys() & selection.ids[: -len(blank) + 1], "a blank frame came before one with points"
         only_blank = replace(rig.with_clouds(blank), pool_ids=list(blank))
         _assert_picks(only_blank.select(2), only_blank, 2)

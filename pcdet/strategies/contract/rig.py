@@ -11,14 +11,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from pcdet.config.loading import without_foreign_keys
 from pcdet.config.schema import Config, StrategyConfig
-from pcdet.datasets import open_dataset
-from pcdet.datasets.base import Scans
+from pcdet.datasets.base import Scans, open_dataset
 from pcdet.datasets.samples import crop
 from pcdet.datasets.simulator.writing import write_dataset
-from pcdet.models.detectors import build_detector
-from pcdet.models.detectors.base import Detector
-from pcdet.strategies.record import Selection
+from pcdet.models.base import Detector, build_detector
+from pcdet.runs.selection import Selection
 from pcdet.strategies.selecting import select_frames
 from pcdet.structures.batches import Frames
 from pcdet.structures.boxes import Labels
@@ -80,7 +79,9 @@ class Rig:
 
     def blind_to(self, class_name: str) -> Self:
         detector, classes = deepcopy(self.detector), self.config.data.classes
-        detector.anchor_head.classifier.bias.data.view(-1, len(classes))[:, classes.index(class_name)] = -50
+        detector.get_parameter("dense_head.classifier.bias").data.view(-1, len(classes))[
+            :, classes.index(class_name)
+        ] = -50
         return replace(self, detector=detector)
 
     def blind(self) -> Self:
@@ -96,7 +97,7 @@ def build_rig(model_name: str) -> Rig:
     config = Config.model_validate(
         {
             "data": data | {"range": [0, -12.8, -3, 25.6, 12.8, 1]},
-            "model": _MODEL | {"name": model_name},
+            "model": without_foreign_keys({"model": _MODEL | {"name": model_name}})["model"],
             "device": "cpu",
             "precision": "fp32",
             "inference_batch_size": 12,
@@ -123,6 +124,6 @@ def _wake(detector: Detector, frames: Frames) -> None:
     for module in detector.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.momentum = 1.0
-    detector.anchor_head.classifier.bias.fill_(-1)
+    detector.get_parameter("dense_head.classifier.bias").fill_(-1)
     detector.train()(frames)
     detector.eval()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pcdet.commands.simulate import simulate
-from pcdet.config.schema import DataConfig
-from pcdet.datasets import open_dataset
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import open_dataset
 from pcdet.datasets.ids import read_ids
 from pcdet.datasets.kitti_format.camera import read_image_size
 from pcdet.datasets.kitti_format.layout import Layout
@@ -73,7 +73,7 @@ def test_a_twin_is_a_kitti_folder_with_the_real_labels_and_every_type_cast(real,
     real.images[IDS[0]].write_bytes(black_image((1000, 300)))
     before = contents(real.root)
     root = simulate(tmp_path / "twin", layouts=str(real.root))
-    twin = open_dataset(DataConfig(name="kitti", root=root, classes=CLASSES, range=(0, -40, -3, 70.4, 40, 1)))
+    twin = open_dataset(KittiConfig(name="kitti", root=root, classes=CLASSES, range=(0, -40, -3, 70.4, 40, 1)))
     assert twin.simulated
     assert [twin.ids("train"), twin.ids("val")] == [IDS[:6], IDS[6:]]
     assert [read_image_size(twin.layout.images[frame_id]) for frame_id in IDS[:2]] == [(1000, 300), (1242, 375)]

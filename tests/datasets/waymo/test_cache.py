@@ -68,7 +68,6 @@ def test_a_changed_file_is_decoded_again_and_no_other(open_waymo, waymo_root, wa
     assert sorted(waymo_root.rglob("*")) == before
 
 
-@pytest.mark.case(row=20)
 def test_memory_is_flat_from_two_segments_to_twenty(open_waymo, waymo_frames, tmp_path, monkeypatch):
     monkeypatch.setattr(preparing, "MAX_THREADS", 1)
     peaks = []
@@ -83,7 +82,6 @@ def test_memory_is_flat_from_two_segments_to_twenty(open_waymo, waymo_frames, tm
     assert peaks[2] < 1.2 * peaks[1]
 
 
-@pytest.mark.case(row=20)
 def test_after_an_interruption_finished_segments_are_skipped(open_waymo, waymo_root, decoded, monkeypatch, tmp_path):
     frames = TfRecordSegment.frames
 
@@ -121,7 +119,7 @@ def test_openers_at_once_share_the_work(open_waymo, waymo_root, decoded):
 
 def test_another_process_holding_a_segment_is_waited_for(open_waymo, waymo_root):
     dataset = open_waymo(waymo_root)
-    lock = dataset.shelf.segment("a").locked().lock_file
+    lock = dataset.segments.segment("a").locked().lock_file
     hold = f"import filelock\nwith filelock.FileLock({lock!r}): print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with ThreadPoolExecutor(1) as pool, subprocess.Popen([sys.executable, "-c", hold], **pipes) as holder:

@@ -10,7 +10,7 @@ import pcdet
 from pcdet.benchmarks import waymo as benchmark
 from pcdet.cli.main import main
 from pcdet.datasets.simulator.segments import write_segment
-from pcdet.datasets.waymo_format.objects import TYPES
+from pcdet.datasets.waymo_format.segment import TYPES
 from pcdet.errors import UserError
 from pcdet.evaluation.scoring import score_detections
 from pcdet.ops.geometry import enclosing_box

@@ -49,7 +49,7 @@ def test_labels_and_zones_are_those_that_openpcdet_stored(open_waymo, waymo_samp
         # The second has no points, and the fifth is a sign.
         assert labels.classes.tolist() == [0, OTHER_CLASS, 1, 1, OTHER_CLASS, 2]
         assert dataset.objects(IDS[number])["difficulty"].tolist() == frame["annos"]["difficulty"].tolist()
-        index = dataset.shelf.frame(IDS[number])[0].index
+        index = dataset.segments.frame(IDS[number])[0].index
         assert (index.context, index.entries[number].timestamp) == tuple(frame["metadata"].values())
 
 

@@ -5,11 +5,11 @@ import os
 import torch
 
 import pcdet
-from pcdet.strategies.base import BUILT_IN
+from pcdet.registry import STRATEGY_NAMES
 from pcdet.structures.batches import Frames, Targets
 from tests.fixtures.configs import tiny_config
 
-STRATEGIES = BUILT_IN
+STRATEGIES = STRATEGY_NAMES
 LABELLED, POOL = 3, 11
 RESUMED = ("train.epochs=2", "train.batch_size=7")
 
@@ -38,7 +38,7 @@ def batch(dataset, ids):
     return Frames.pack(ids, list(map(dataset.scans.points, ids))), Targets.pad(list(map(dataset.labels, ids)))
 
 
-def slopes(detector, losses):
+def gradients(detector, losses):
     """The loss, then its gradient."""
     detector.zero_grad()
     (total := sum(losses.means().values())).backward()

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import pcdet
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine import training
 from pcdet.engine.optimising import Optimiser
 from pcdet.engine.processes.jobs import on_all_processes
@@ -16,8 +16,8 @@ from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Step
 from pcdet.errors import UserError
 from pcdet.launch import Place
-from pcdet.models.detectors import build_detector
-from pcdet.models.detectors.base import Detector
+from pcdet.models.base import build_detector
+from pcdet.models.modular import ModularDetector
 from pcdet.strategies import RankingStrategy
 from pcdet.strategies.contract.rig import HeldScans
 from pcdet.structures.batches import Frames
@@ -45,7 +45,7 @@ def spy(owner, name, note):
 
 
 def select(root, folder):
-    seen, scanned = {}, spy(Detector, "propose", lambda _, frames: frames.ids)
+    seen, scanned = {}, spy(ModularDetector, "propose", lambda _, frames: frames.ids)
     for name in (*plans.STRATEGIES, "crowded"):
         scanned.clear()
         seen[name] = plans.select(name, root, folder, folder / "two" / name).ids, list(scanned)
@@ -61,7 +61,7 @@ def gradients(root):
     for ids in plans.steps(dataset):
         step = Step(0, 0, ids)
         losses = replica.losses(step, *plans.batch(dataset, replica.share(step).ids), torch.Generator())
-        found.append(plans.slopes(replica.detector, losses))
+        found.append(plans.gradients(replica.detector, losses))
     return found
 
 
@@ -94,7 +94,7 @@ def main(root, folder):
         plans.config(root, "inference_batch_size=1"), folder / "detector.pth", folder / "two/test"
     )
     states = spy(Replica, "pool_statistics", lambda replica: replica.detector.state_dict())
-    steps = spy(Optimiser, "descend", lambda *_: None)
+    steps = spy(Optimiser, "step", lambda *_: None)
     train_on_blanks(root, folder / "blanks")
     seen["steps"] = len(steps)
     pcdet.train(plans.config(root, *plans.RESUMED), folder / "resumed")

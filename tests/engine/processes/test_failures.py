@@ -1,11 +1,12 @@
 """One process fails, and no agent of torchrun's is there to stop the other."""
 
 import signal
+import sys
 
 import pytest
 
 from tests.fixtures.configs import tiny_config_file
-from tests.fixtures.processes import PATIENCE, pair, wait_for
+from tests.fixtures.processes import PATIENCE, free_port, pair, started, wait_for
 
 PLUGIN = """
 import os
@@ -13,8 +14,8 @@ import time
 from pathlib import Path
 
 from pcdet.errors import UserError
-from pcdet.engine.processes.jobs import alongside
-from pcdet.strategies import Strategy
+from pcdet.engine.processes.jobs import on_followers
+from pcdet.strategies import Signal, Strategy
 
 
 def fail():
@@ -26,11 +27,11 @@ class Slow(Strategy):
     fails: bool = False
 
     @property
-    def needs_detector(self):
-        return False
+    def needs(self):
+        return Signal.NONE
 
     def select(self, pool, labelled, count, rng):
-        with alongside(fail if self.fails else os.getpid):
+        with on_followers(fail if self.fails else os.getpid):
             Path(__file__).with_name("thinking").touch()
             time.sleep(3600)
 """
@@ -49,7 +50,7 @@ def test_a_follower_killed_in_training_stops_the_leader(tiny_root, tmp_path):
         wait_for(tmp_path / "run/last_epoch.pth", leader)
         follower.send_signal(signal.SIGKILL)
         assert leader.wait(PATIENCE) == 2
-    assert "process 1 has died" in (log := (tmp_path / "0.log").read_text())
+    assert "another process has failed" in (log := (tmp_path / "0.log").read_text())
     assert "Traceback" not in log
     assert "Training" in log
     assert (tmp_path / "1.log").read_text() == ""
@@ -60,11 +61,12 @@ def test_a_killed_leader_stops_a_waiting_follower(slow_selection, tmp_path):
         wait_for(tmp_path / "thinking", leader)
         leader.send_signal(signal.SIGKILL)
         assert follower.wait(PATIENCE) == 2
-    assert "process 0 has died" in (tmp_path / "1.log").read_text()
+    assert "another process has failed" in (tmp_path / "1.log").read_text()
 
 
-def test_a_followers_error_stops_a_busy_leader(slow_selection, tmp_path):
-    with pair([*slow_selection, "active.strategy.fails=true"], tmp_path) as processes:
-        assert [process.wait(PATIENCE) for process in processes] == [2, 2]
-    assert "process 1 failed: scan.bin is damaged." in (tmp_path / "0.log").read_text()
-    assert (tmp_path / "1.log").read_text() == "pcdet: error: scan.bin is damaged.\n"
+def test_under_torchrun_a_followers_error_stops_a_busy_leader(slow_selection, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
+    command = [*torchrun, "--master-port", free_port(), *slow_selection, "active.strategy.fails=true"]
+    with started(command, tmp_path / "log") as agent:
+        assert agent.wait(PATIENCE) != 0
+    assert "pcdet: error: scan.bin is damaged.\n" in (tmp_path / "log").read_text()

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import torch
 
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine.processes.messages import _pack
 from pcdet.engine.processes.replicas import _Reach
 from tests.fixtures.people import add_clouds, people_config

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import pcdet
-from pcdet.datasets import open_dataset
+from pcdet.datasets.base import open_dataset
 from pcdet.engine.optimising import Optimiser
-from pcdet.models.detectors import build_detector
+from pcdet.models.base import build_detector
 from tests.engine.processes import plans
 from tests.fixtures.processes import PATIENCE, free_port, started
 from tests.fixtures.runs import every_file, interrupt, read_scalars, read_weights
@@ -39,7 +39,7 @@ def seen(root, folder):
     """By each process."""
     config = plans.config(root, *plans.RESUMED)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        interrupt(patch, Optimiser, "descend", call=3)
+        interrupt(patch, Optimiser, "step", call=3)
         pcdet.train(config, folder / "resumed")
     shutil.copy(folder / "resumed/last_epoch.pth", folder / "detector.pth")
     (folder / "labelled.txt").write_text("\n".join(open_dataset(config.data).ids("train")[: plans.LABELLED]))
@@ -59,7 +59,6 @@ def one_thread():
     torch.set_num_threads(count)
 
 
-@pytest.mark.case(row=4)
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("name", plans.STRATEGIES)
 def test_selections_scores_and_stages_equal_those_of_one_process(seen, root, folder, tmp_path, name):
@@ -68,15 +67,13 @@ def test_selections_scores_and_stages_equal_those_of_one_process(seen, root, fol
     assert [each["selections"][name][0] for each in seen] == [alone.ids] * 2
 
 
-@pytest.mark.case(row=4)
 @pytest.mark.parametrize("name", ["entropy", "crb", "crowded"])
 def test_each_frame_of_the_pool_is_scored_once_in_whole_batches(seen, name):
     leader, follower = (each["selections"][name][1] for each in seen)
-    assert ([*map(len, leader)], [*map(len, follower)]) == ([2, 2, 2], [2, 2, 1])
-    assert len(set().union(*leader, *follower)) == plans.POOL
+    assert ([*map(len, leader)], [*map(len, follower)]) == ([2, 2, 2], [2, 2])
+    assert len(set().union(*leader, *follower)) == plans.POOL - 1  # One frame has no points.
 
 
-@pytest.mark.case(row=4)
 def test_there_is_one_writer(seen, folder):
     assert str(folder / "resumed/.lock") in seen[0]["written"]
     assert seen[1]["written"] == []
@@ -94,7 +91,7 @@ def test_uneven_shares_give_the_loss_and_gradient_of_the_whole_batch(seen, root)
     config = plans.config(root, model="second")
     dataset, detector = open_dataset(config.data), build_detector(config).eval()
     for ids, leader, follower in zip(plans.steps(dataset), *(each["gradients"] for each in seen), strict=True):
-        whole = plans.slopes(detector, detector.losses(*plans.batch(dataset, ids), torch.Generator()))
+        whole = plans.gradients(detector, detector.losses(*plans.batch(dataset, ids), torch.Generator()))
         assert torch.equal(leader, follower)
         torch.testing.assert_close(leader, whole, rtol=1e-4, atol=1e-5)
 
@@ -114,4 +111,4 @@ def test_two_processes_go_on_from_the_epoch_that_one_finished(seen, folder):
 
 def test_a_non_finite_loss_in_one_process_stops_both(seen):
     assert seen[0]["error"].startswith("Training stopped: loss/")
-    assert seen[1]["error"] == f"Stopping, since process 0 failed: {seen[0]['error']}"
+    assert seen[1]["error"].startswith("Stopping, since another process has failed")

@@ -8,7 +8,8 @@ from numpy.random import Generator
 
 from pcdet.datasets.simulator.twin.terrain import EXTENT, height_at
 from pcdet.datasets.simulator.twin.world import World
-from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
 
 GROUND = -1
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from pcdet.ops.kernels import Kernel, jitable
+from pcdet.ops.jit import jitable
+from pcdet.ops.kernels import Kernel
 
 EXTENT = 84
 """Heights are known at each whole metre, this far ahead and to either side."""

@@ -8,8 +8,7 @@ import numpy as np
 
 from pcdet.datasets.kitti_format.layout import Layout
 from pcdet.datasets.simulator.frames import black_image, plane_text, write_files
-from pcdet.datasets.simulator.twin.layouts import RealFrame, read_frame
-from pcdet.datasets.simulator.twin.splits import Splits, read_splits
+from pcdet.datasets.simulator.twin.layouts import RealFrame, Splits, read_frame, read_splits
 from pcdet.datasets.simulator.twin.velodyne import scan
 from pcdet.datasets.simulator.twin.world import build_world
 from pcdet.datasets.simulator.writing import write_whole

@@ -1,0 +1,119 @@
+"""CVAT's "Datumaro 3D" format."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from pcdet.annotation.export import ExportFile, Many
+from pcdet.annotation.tool import BoxesByFrame, Length, Number, ReturnedFrame, Tool, heading_of, write_json
+from pcdet.datasets.custom_format.boxes import Box
+from pcdet.errors import UserError
+
+
+class _Attributes(BaseModel):
+    outside: bool = False
+    """The end of a track: its object has left."""
+
+
+class _Cuboid(BaseModel):
+    type: Literal["cuboid_3d"]
+    label_id: int
+    position: tuple[Number, Number, Number]
+    scale: tuple[Length, Length, Length]
+    rotation: tuple[Number, Number, Number]
+    attributes: _Attributes = _Attributes()
+
+
+class _Tag(BaseModel):
+    type: Literal["label"]
+
+
+class _Item(BaseModel):
+    id: str
+    annotations: Many[Annotated[_Cuboid | _Tag, Field(discriminator="type")]]
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class _Labels(BaseModel):
+    labels: Many[_Label]
+
+
+class _Categories(BaseModel):
+    label: _Labels
+
+
+class _Subset(BaseModel):
+    categories: _Categories
+    items: Many[_Item]
+
+
+_SUBSET = TypeAdapter(_Subset)
+_HEADER = {"dm_format_version": "1.0", "media_type": 6, "info": {}}
+"""Without media type 6, point clouds, a recent Datumaro expects images and refuses the file."""
+
+
+class Cvat(Tool):
+    name = "cvat"
+    title = "CVAT"
+    clouds = "point_clouds/default"
+    how_to = (
+        "In a new CVAT project, choose Import dataset, the format Datumaro 3D and the package's upload.zip. "
+        "When done, export as Datumaro 3D."
+    )
+    lists_untouched_frames = True
+
+    def write(self, folder: Path, frames: BoxesByFrame, classes: Sequence[str]) -> None:
+        items = [
+            {
+                "id": frame_id,
+                "annotations": [_cuboid(index, box, classes) for index, box in enumerate(frames[frame_id])],
+                "attr": {"frame": number},
+                "point_cloud": {"path": f"{frame_id}.pcd"},
+            }
+            for number, frame_id in enumerate(sorted(frames))
+        ]
+        labels = {"labels": [{"name": name, "parent": "", "attributes": []} for name in classes], "attributes": []}
+        write_json(folder / "annotations/default.json", _HEADER | {"categories": {"label": labels}, "items": items})
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        with zipfile.ZipFile(folder / "upload.zip", "w") as archive:
+            for path in files:
+                archive.write(path, path.relative_to(folder))
+
+    def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
+        objects = (file for file in files if file.kind == ".json" and file.text.lstrip().startswith("{"))
+        return [file for file in objects if '"items"' in file.text or '"categories"' in file.text]
+
+    def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]:
+        for file in files:
+            subset = file.parse(_SUBSET)
+            names = [label.name for label in subset.categories.label.labels]
+            for item in subset.items:
+                cuboids = (one for one in item.annotations if isinstance(one, _Cuboid) and not one.attributes.outside)
+                boxes = [_box(cuboid, names, f"{file.path}, frame '{item.id}'") for cuboid in cuboids]
+                # An id keeps the folders of the zip that was uploaded.
+                yield ReturnedFrame(item.id.replace("\\", "/"), boxes, file.path)
+
+
+def _cuboid(index: int, box: Box, classes: Sequence[str]) -> dict[str, object]:
+    return {
+        "id": index,
+        "type": "cuboid_3d",
+        "attributes": {"occluded": False},
+        "group": 0,
+        "label_id": classes.index(box.name),
+        "position": box[:3],
+        "rotation": [0.0, 0.0, box.heading],
+        "scale": box[3:6],
+    }
+
+
+def _box(cuboid: _Cuboid, names: Sequence[str], source: str) -> Box:
+    if not 0 <= cuboid.label_id < len(names):
+        raise UserError(f"{source}: label_id is {cuboid.label_id}, but there are {len(names)} labels. Export again.")
+    return Box(*cuboid.position, *cuboid.scale, heading_of(*cuboid.rotation, source), names[cuboid.label_id])

@@ -1,0 +1,182 @@
+"""The labels that people have made: those in the user's folder, and over them those imported into a run.
+
+Each import adds a numbered folder, and nothing ever changes or removes one. Labels belong to a cloud's contents.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import Field
+
+from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
+from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
+from pcdet.errors import UserError, sample_of
+from pcdet.files import creating, file_digest
+from pcdet.records import Record, Version, format_of
+from pcdet.run_files import IMPORTS, LABEL_RECORD
+from pcdet.runs.rounds import read_requests
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+INDEX = "import.json"
+
+_RESTORE = "It holds people's work, so restore it from a backup."
+
+
+class _Index(Version):
+    source: str
+    labelled: tuple[str, ...]
+    skipped: tuple[str, ...]
+
+
+class _LabelRecord(Record):
+    """What a run's labels rest on, so that it notices when one of these changes or goes."""
+
+    clouds: dict[str, str] = Field(default={})
+    """Each frame that was asked for, labelled or set aside for validation has the digest of its points."""
+    files: dict[str, str] = Field(default={})
+    """Each imported file has its digest, under its path in `imports`."""
+
+
+class Imports:
+    """What a run has asked people for, and what they have sent."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder, self.last_number = folder, 0
+        self.files: dict[str, list[Path]] = {}
+        """Each frame has its label files, oldest first."""
+        self.skipped: set[str] = set()
+        self._record = _read_record(folder.parent) if folder and folder.name == IMPORTS else _LabelRecord()
+        self.clouds = self._record.clouds
+        requests = read_requests(folder.parent) if folder else []
+        self.asked = [frame_id for request in requests for frame_id in request.ids]
+        self.prelabels = {name: [Box(*row) for row in rows] for one in requests for name, rows in one.prelabels.items()}
+        if folder:
+            for number, path in sorted((int(path.name), path) for path in folder.glob("*") if path.name.isdecimal()):
+                self._add(number, path)
+            self._require_intact(folder)
+
+    def versions(self, frame_id: str) -> list[Sequence[Box]]:
+        return [unpacked(read_boxes(path, strict=True)) for path in self.files.get(frame_id, ())]
+
+    def append(self, source: str, frames: Mapping[str, Sequence[Box]], skipped: Sequence[str]) -> Path:
+        """Fails, and changes nothing, if another process has appended since these imports were read."""
+        assert self.folder is not None
+        folder = self.folder / f"{self.last_number + 1:04}"
+        index = _Index(format_version=FORMAT_VERSION, source=source, labelled=tuple(frames), skipped=tuple(skipped))
+        try:
+            with creating(folder) as scratch:
+                (scratch / LABELS).mkdir()
+                for frame_id, boxes in frames.items():
+                    write_boxes(path := scratch / LABELS / f"{frame_id}.txt", packed(boxes))
+                    read_boxes(path, strict=True)  # What goes in stays, so it must be readable.
+                index.write(scratch / INDEX)
+        except OSError:
+            if folder.exists():
+                raise UserError(f"Another import has just written {folder}. Run this one again.") from None
+            raise
+        self._add(self.last_number + 1, folder)
+        return folder
+
+    def record(self, clouds: Mapping[str, str]) -> None:
+        """Add these clouds, and any imported file that is not on record yet."""
+        assert self.folder is not None
+        run, paths = self.folder.parent, [*self.folder.glob(f"[0-9]*/{INDEX}"), *chain(*self.files.values())]
+        names = {path.relative_to(self.folder).as_posix(): path for path in paths}
+        files = {name: file_digest(path) for name, path in names.items() if name not in self._record.files}
+        # An import may be recording while the run does.
+        with FileLock(run / ".labels.lock"):
+            old = _read_record(run)
+            self._record = _LabelRecord(clouds={**clouds, **old.clouds}, files=files | old.files)
+            if self._record != old:
+                self._record.write(run / LABEL_RECORD)
+        self.clouds = self._record.clouds
+
+    def _add(self, number: int, folder: Path) -> None:
+        if number > self.last_number + 1:
+            raise UserError(f"{folder.with_name(f'{self.last_number + 1:04}')} is missing. {_RESTORE}")
+        format_of(folder / INDEX, FORMAT_VERSION)
+        index = _Index.read(folder / INDEX)
+        if stray := next((name for name in index.labelled if "/" in name or "\\" in name), None):
+            raise UserError(f"{folder / INDEX} lists {stray!r:.80}, which is a path and no frame id. Restore the file.")
+        for frame_id in index.labelled:
+            self.files.setdefault(frame_id, []).append(path := folder / LABELS / f"{frame_id}.txt")
+            if not path.is_file():
+                raise UserError(f"{path} is missing. {_RESTORE}")
+        self.skipped = self.skipped.difference(index.labelled).union(index.skipped)
+        self.last_number = number
+
+    def _require_intact(self, folder: Path) -> None:
+        for name, recorded in self._record.files.items():
+            if not (path := folder / name).is_file():
+                whole = folder / Path(name).parts[0]
+                raise UserError(f"{path if whole.exists() else whole} is missing. {_RESTORE}")
+            if file_digest(path) != recorded:
+                raise UserError(
+                    f"{path} has been cut short or changed. {_RESTORE} To correct labels, import them anew."
+                )
+
+
+def _read_record(run: Path) -> _LabelRecord:
+    return _LabelRecord.read(run / LABEL_RECORD) if (run / LABEL_RECORD).exists() else _LabelRecord()
+
+
+class LabelStore:
+    """Every command reads the labels of the user's own clouds through this."""
+
+    def __init__(self, folder: CloudFolder, imports: Imports, cloud_digest: Callable[[str], str]) -> None:
+        self.imports, self._folder, self._cloud_digest = imports, folder, cloud_digest
+        self._copied = {frame_id for frame_id in imports.prelabels if self._holds_prelabels(frame_id)}
+        if self._copied:
+            logger.warning(
+                "The label files of %d frame(s) hold our own pre-labels unchanged (%s), and do not count. "
+                "If people have checked them, import them with --accept-unchanged.",
+                *(len(self._copied), sample_of(sorted(self._copied))),
+            )
+
+    def has_labels(self, frame_id: str) -> bool:
+        if frame_id in self.imports.skipped or frame_id not in self._folder.names:
+            return False
+        return frame_id in self.imports.files or (
+            frame_id not in self._copied and bool(self._folder.label_files(frame_id))
+        )
+
+    def boxes(self, frame_id: str) -> NamedBoxes:
+        self.require_same_clouds([frame_id], self.imports)
+        return read_boxes(self.origin(frame_id))
+
+    def origin(self, frame_id: str) -> Path:
+        """The file that holds a frame's labels."""
+        return files[-1] if (files := self.imports.files.get(frame_id)) else self._folder.label_file(frame_id)
+
+    def pending(self) -> list[str]:
+        """The frames that people have been asked for, and have yet to label."""
+        return [one for one in self.imports.asked if one not in self.imports.skipped and not self.has_labels(one)]
+
+    def remember(self, ids: Sequence[str]) -> None:
+        """Tie these frames to the clouds that they have now."""
+        self.require_same_clouds(ids, self.imports)
+        self.imports.record({frame_id: self._cloud_digest(frame_id) for frame_id in ids})
+
+    def require_same_clouds(self, ids: Iterable[str], imports: Imports) -> None:
+        """Refuse frames whose clouds are not the ones that a run, this or another, knows under their names."""
+        if changed := [one for one in ids if one in imports.clouds and imports.clouds[one] != self._cloud_digest(one)]:
+            assert imports.folder is not None
+            raise UserError(
+                f"{self._folder.cloud(changed[0])} holds other points than the cloud that the run "
+                f"{imports.folder.parent} knows as '{changed[0]}', so that frame's labels do not belong to it. "
+                "Restore the clouds. If they are the same scans, only saved with other rounding, start a new run, "
+                "copy the label files out of this one, and import the copies."
+            )
+
+    def _holds_prelabels(self, frame_id: str) -> bool:
+        """A package's files may have been copied in among the user's labels."""
+        if frame_id in self.imports.files or frame_id in self.imports.skipped or frame_id not in self._folder.names:
+            return False
+        return self._folder.label_files(frame_id) != [] and same_boxes(
+            unpacked(read_boxes(self._folder.label_file(frame_id))), self.imports.prelabels[frame_id]
+        )
