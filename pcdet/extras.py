@@ -18,7 +18,7 @@ EXTRAS = {
     "clouds": ["laspy[lazrs]>=2.5", "plyfile>=1.1", "python-neo-lzf>=0.3.5"],
     "waymo": ["google-crc32c>=1.5", "protobuf>=5", "pyarrow>=17"],
 }
-"""As in pyproject.toml, which a test checks."""
+"""These repeat pyproject.toml, which a test checks."""
 
 _MODULES = {"clouds": ("laspy", "lazrs", "lzf", "plyfile"), "waymo": ("google", "google_crc32c", "pyarrow")}
 

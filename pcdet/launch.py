@@ -11,7 +11,7 @@ class Place(NamedTuple):
     """Process 0 leads, and the others follow."""
     size: int = 1
     local_rank: int = 0
-    """On this machine."""
+    """This is the process's number on its own machine."""
     local_size: int = 1
 
     @classmethod

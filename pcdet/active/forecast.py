@@ -18,15 +18,15 @@ from pcdet.runs.rounds import Request, Round, finished_rounds
 @dataclass(frozen=True)
 class Forecast:
     rounds: int
-    """Round 0 included."""
+    """The campaign has so many rounds, round 0 included."""
     training_frames: int
     """The most that will be asked for. Frames that people have labelled already do not count."""
     validation_frames: int
-    """Those that people have yet to label."""
+    """People have yet to label so many validation frames."""
     pool: int
     finished_rounds: int
     seconds: float | None
-    """Of computing, for the rounds that are left. None if it could not be timed."""
+    """The rounds that are left will compute for so long. It is None if that could not be timed."""
 
     def __str__(self) -> str:
         validation = f", and for {self.validation_frames:,} validation frames" if self.validation_frames else ""

@@ -19,7 +19,7 @@ from pcdet.errors import UserError
 
 MAX_FILES = 500_000
 MAX_BYTES = 512 * 2**20
-"""Of all .json and .txt files together. Clouds and images do not count."""
+"""All .json and .txt files together may have so many bytes. Clouds and images do not count."""
 MAX_INFLATION, _ANY_ZIP_MAY_HOLD = 200, 2**24
 """How many times a zip's own size those files may be, beyond so many bytes."""
 
@@ -34,7 +34,7 @@ Many = Annotated[list[T], FailFast()]
 @dataclass(frozen=True, eq=False)
 class ExportFile:
     path: PurePosixPath
-    """For a file in a zip, the zip's path and then the file's own."""
+    """A file in a zip has the zip's path, and then its own."""
     size: int
     read_bytes: Callable[[], bytes]
 

@@ -61,7 +61,7 @@ class Tool(ABC):
     clouds: ClassVar[str]
     """A package's folder of clouds."""
     how_to: ClassVar[str]
-    """From a package to an export, for whoever opens it."""
+    """This tells whoever opens a package how to get from it to an export."""
     lists_untouched_frames: ClassVar[bool]
     """If so, a frame without boxes may be one that nobody has looked at."""
 

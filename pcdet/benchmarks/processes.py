@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
+import numpy as np
+
 from pcdet.benchmarks.timing import Row, median_seconds
 from pcdet.config.data import DataConfig, KittiConfig
 from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
@@ -43,7 +45,7 @@ COMMANDS = {
     },
     50: {"simulate": "simulate --frames {}"},
 }
-"""By the smaller data set's frames. `{}` is a set's size. A command may read what those before it wrote."""
+"""These go by the smaller set's frames. `{}` is a set's size, and a command may read what earlier ones wrote."""
 
 _ORIGINALS, _THINNING = 64, 20
 _TINY = """
@@ -116,11 +118,13 @@ def _lay_out(source: Kitti, folder: Path, frames: int) -> None:
         path.mkdir(parents=True)
     for number, original in enumerate(originals := source.ids("train")[: min(frames, _ORIGINALS)]):
         first, *copies = ids[number :: len(originals)]
-        source.scans.points(original)[::_THINNING].tofile(kitti.scans[first])
+        points = source.scans.points(original)[::_THINNING]
+        for step, frame_id in enumerate([first, *copies]):  # Exact copies would never be chosen or trained on.
+            (points + np.float32([1e-4 * step, 0, 0, 0])).tofile(kitti.scans[frame_id])
         shutil.copyfile(source.layout.labels[original], kitti.labels[first])
         shutil.copyfile(source.layout.calibrations[original], kitti.calibrations[first])
         write_boxes(boxes[first], NamedBoxes.of(source.labels(original), source.config.classes))
-        for home, copy in product(homes, copies):
+        for home, copy in product(homes[1:], copies):
             home[copy].hardlink_to(home[first])
     for name in ("own", "unlabelled"):
         (folder / name / "points").symlink_to(kitti.scans.path)

@@ -129,7 +129,7 @@ def scaling(
 
 
 def _cost(name: str, pool_size: int, count: int, labelled_size: int, candidates: int) -> _Cost:
-    """In a new process, whose peak memory is its own."""
+    """Measure it in a new process, whose peak memory is its own."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
     with ProcessPoolExecutor(1, context, logging.disable, (logging.WARNING,)) as worker:

@@ -15,7 +15,7 @@ HEADER = f"{'':56}{'ours':>9} {'':14}{'baseline':>9}{'ratio':>8}"
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """Of one call, a GPU's share included."""
+    """The time of one call, a GPU's share included."""
     wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     wait()
     start = time.perf_counter()
@@ -25,7 +25,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
-    """After a call that warms up."""
+    """The median time of some calls, after one that warms up."""
     work()
     return statistics.median(seconds(work) for _ in range(repeats))
 
@@ -50,7 +50,7 @@ class Row:
     value: float
     unit: str
     baseline: float | None = None
-    """In the same unit."""
+    """The baseline has the same unit as the value."""
     note: str = ""
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcdet.config.inheritance import find_config, inherit
-from pcdet.config.layers import Layer
+from pcdet.config.layers import ConfigLayer
 from pcdet.config.loading import resolve
 from pcdet.config.overrides import parse_override, steps_last
 from pcdet.config.schema import Config
@@ -25,7 +25,7 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     return as_run_sees_it(config, path.parent)
 
 
-def read_files(path: Path) -> list[Layer]:
+def read_files(path: Path) -> list[ConfigLayer]:
     """What a config's bases say, and then what it says itself."""
     layer = read_layer(path)
     if is_run(path.parent):

@@ -27,9 +27,9 @@ from pcdet.runs.waiting import resume_command
 class Receipt:
     run: Path
     verdicts: Mapping[str, Verdict]
-    """Of each frame in the export."""
+    """Each frame of the export has a verdict."""
     skipped: tuple[str, ...]
-    """By this import."""
+    """This import has given these frames up."""
     pending: tuple[str, ...]
     """The frames that the run has asked for, and still lacks."""
     folder: Path | None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from pcdet.config.layers import Key, Layer, dotted, folded_key, look_up
+from pcdet.config.layers import ConfigLayer, Key, dotted, folded_key, look_up
 from pcdet.config.schema import Config
 from pcdet.config.section import Problem
 from pcdet.config.spelling import folded, speller
@@ -15,7 +15,7 @@ _INHERITED_TABLES = (_ANCHORS, ("augment", "paste", "counts"), ("augment", "past
 _TABLES = (*_INHERITED_TABLES, ("data", "iou_thresholds"))
 
 
-def listed_classes(layers: Sequence[Layer]) -> list[str]:
+def listed_classes(layers: Sequence[ConfigLayer]) -> list[str]:
     """The classes of every file involved, overridden or not."""
     lists = (look_up(layer.settings, ("data", "classes")) or [] for layer in layers)
     return [str(name) for names in lists for name in (names if isinstance(names, list) else [names])]
@@ -25,7 +25,7 @@ def is_for_unlisted_class(key: Key, listed: Iterable[str]) -> bool:
     return folded_key(key[:-1]) in _TABLES and folded(key[-1]) not in map(folded, listed)
 
 
-def with_one_spelling(config: Config, layers: Sequence[Layer]) -> Config:
+def with_one_spelling(config: Config, layers: Sequence[ConfigLayer]) -> Config:
     """A class is spelt as it was first listed, unless an anchor was written under the later spelling."""
     keys = (key for layer in layers for key in layer.places if look_up(layer.settings, key) is not None)
     anchored = {key[2] for key in keys if key[2:] and folded_key(key[:2]) == _ANCHORS}
@@ -35,7 +35,7 @@ def with_one_spelling(config: Config, layers: Sequence[Layer]) -> Config:
     return _changed(config, classes, _TABLES, lambda table: {spelt(name): value for name, value in table.items()})
 
 
-def misspelt_classes(config: Config, layers: Sequence[Layer]) -> Iterator[Problem]:
+def misspelt_classes(config: Config, layers: Sequence[ConfigLayer]) -> Iterator[Problem]:
     """An anchor may be for another class, unless its name is close to one. The other tables then may be, too."""
     settings, classes = config.model_dump(), config.data.classes
     spelt_right, anchors = {*classes, *listed_classes(layers)}, look_up(settings, _ANCHORS) or {}

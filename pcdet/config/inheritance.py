@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pcdet.config.layers import Layer, blame, folded_key, look_up
+from pcdet.config.layers import ConfigLayer, blame, folded_key, look_up
 from pcdet.config.overrides import Override
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
@@ -33,11 +33,11 @@ def find_config(name: str | Path, folder: Path = Path()) -> Path:
     raise UserError(f"'{name}' is neither a config file nor a packaged config. {hint}")
 
 
-def inherit(path: Path, layer: Layer) -> list[Layer]:
+def inherit(path: Path, layer: ConfigLayer) -> list[ConfigLayer]:
     """The layer read from `path`, after its bases. A file that two of them share counts once, at its first use."""
-    layers: dict[Path, Layer] = {}
+    layers: dict[Path, ConfigLayer] = {}
 
-    def visit(path: Path, layer: Layer, heirs: tuple[Path, ...], is_saved: bool) -> None:
+    def visit(path: Path, layer: ConfigLayer, heirs: tuple[Path, ...], is_saved: bool) -> None:
         lineage = (*heirs, path.resolve())
         # A run may be someone else's, and so may any file that its config leads to.
         is_saved = is_saved or is_run(path.parent) or run_around(path) is not None
@@ -59,22 +59,22 @@ def inherit(path: Path, layer: Layer) -> list[Layer]:
         plugins = [beside(path, plugin) for plugin in _names(layer, "plugins")]
         if (key := speller(settings)("plugins")) in settings:
             settings[key] = plugins
-        layers[lineage[-1]] = Layer(settings, layer.places, bool(heirs), tuple(plugins) if is_saved else ())
+        layers[lineage[-1]] = ConfigLayer(settings, layer.places, bool(heirs), tuple(plugins) if is_saved else ())
 
     visit(path, layer, (), is_saved=False)
     return list(layers.values())
 
 
-def bases_named_by(override: Override) -> list[Layer]:
+def bases_named_by(override: Override) -> list[ConfigLayer]:
     """What the configs say that an override names as its `base`. Paths start from the working directory."""
-    return inherit(Path("override"), Layer({"base": override.value}, {(): override.origin}))[:-1]
+    return inherit(Path("override"), ConfigLayer({"base": override.value}, {(): override.origin}))[:-1]
 
 
 def is_base(override: Override) -> bool:
     return folded_key(override.key) == ("base",)
 
 
-def _names(layer: Layer, key: str) -> list[str]:
+def _names(layer: ConfigLayer, key: str) -> list[str]:
     value = look_up(layer.settings, (key,)) or []
     names = value if isinstance(value, list) else [value]
     if not all(isinstance(name, str) for name in names):

@@ -14,7 +14,7 @@ TRAIN: Key = ("train",)
 
 
 @dataclass(frozen=True)
-class Layer:
+class ConfigLayer:
     """What one file or one override says."""
 
     settings: Mapping[str, Any]
@@ -62,7 +62,7 @@ def _name_different_things(*sections: Mapping[str, Any]) -> bool:
     return len({folded(str(name)) for name in names if name is not None}) > 1
 
 
-def blame(layers: Iterable[Layer], *keys: Key) -> str:
+def blame(layers: Iterable[ConfigLayer], *keys: Key) -> str:
     """Where the last word on any of the keys was written; failing that, on a section around the first."""
     latest_first = [{folded_key(key): place for key, place in layer.places.items()} for layer in layers][::-1]
     enclosing = [[keys[0][:length]] for length in reversed(range(len(keys[0])))]

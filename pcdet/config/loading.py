@@ -21,7 +21,7 @@ from pcdet.config.classes import (
     without_other_classes,
 )
 from pcdet.config.inheritance import PACKAGED, bases_named_by, is_base
-from pcdet.config.layers import Key, Layer, dotted, folded_key, look_up, merge, without
+from pcdet.config.layers import ConfigLayer, Key, dotted, folded_key, look_up, merge, without
 from pcdet.config.overrides import Override, apply_overrides, as_layer
 from pcdet.config.problems import Problems, refuse, type_problems
 from pcdet.config.schema import NAMED_SECTIONS, STUDY, Config
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 _REGISTRIES = {"data": DATASETS, "model": DETECTORS}
 
 
-def resolve(files: Sequence[Layer], overrides: Sequence[Override]) -> Config:
+def resolve(files: Sequence[ConfigLayer], overrides: Sequence[Override]) -> Config:
     """The config that some files and overrides describe, with its plugins imported and all of it checked."""
     layers = stack(files, overrides)
     config = build_config(layers)
@@ -48,7 +48,7 @@ def resolve(files: Sequence[Layer], overrides: Sequence[Override]) -> Config:
     return config
 
 
-def stack(files: Sequence[Layer], overrides: Sequence[Override]) -> list[Layer]:
+def stack(files: Sequence[ConfigLayer], overrides: Sequence[Override]) -> list[ConfigLayer]:
     """The files' layers, then one that holds the outcome: the defaults, the files and the overrides, in that order.
 
     The configs that an override names as `base` count as later files. Plugins are imported, for their settings.
@@ -65,7 +65,7 @@ def stack(files: Sequence[Layer], overrides: Sequence[Override]) -> list[Layer]:
     return [*files, apply_overrides(merge(usual, settings), overrides)]
 
 
-def build_config(layers: Sequence[Layer]) -> Config:
+def build_config(layers: Sequence[ConfigLayer]) -> Config:
     """The config that a `stack` describes. The strategy and its options are not looked at."""
     settings = {name: value for name, value in layers[-1].settings.items() if name.lower() != STUDY}
     try:
@@ -99,11 +99,11 @@ def dump_config(config: Config) -> str:
     return format_yaml(config.model_dump(mode="json"))
 
 
-def _last_word(layers: Sequence[Layer], key: Key) -> Any:
+def _last_word(layers: Sequence[ConfigLayer], key: Key) -> Any:
     return next((value for layer in reversed(layers) if (value := look_up(layer.settings, key)) is not None), None)
 
 
-def _import_plugins(layers: Sequence[Layer]) -> None:
+def _import_plugins(layers: Sequence[ConfigLayer]) -> None:
     plugins = _last_word(layers, ("plugins",))
     if plugins is None and (saved := next((layer for layer in layers if layer.withheld_plugins), None)):
         raise UserError(
@@ -114,7 +114,7 @@ def _import_plugins(layers: Sequence[Layer]) -> None:
         load_plugins(map(str, plugins if isinstance(plugins, list) else [plugins] if isinstance(plugins, str) else []))
 
 
-def _named_sections(layers: Sequence[Layer]) -> dict[str, type[Section]]:
+def _named_sections(layers: Sequence[ConfigLayer]) -> dict[str, type[Section]]:
     sections = {}
     for key, registry in _REGISTRIES.items():
         if (name := _last_word(layers, (key, "name"))) is None:
@@ -140,7 +140,7 @@ def _foreign_keys(sections: Mapping[str, type[Section]]) -> set[Key]:
     return foreign
 
 
-def _as_base(layer: Layer, foreign: set[Key], classes: Sequence[str]) -> Layer:
+def _as_base(layer: ConfigLayer, foreign: set[Key], classes: Sequence[str]) -> ConfigLayer:
     settings = without(layer.settings, lambda key: folded_key(key) in foreign)
     if Path(layer.places[()]).resolve().is_relative_to(PACKAGED.resolve()):  # In a file of the user's, it is a slip.
         settings = without(settings, lambda key: is_for_unlisted_class(key, classes))
@@ -155,7 +155,7 @@ def _explain_foreign(problem: Problem, settings: Mapping[str, Any], foreign: set
 
 
 @contextmanager
-def _blaming(layers: Sequence[Layer], key: str, label: str = "") -> Iterator[None]:
+def _blaming(layers: Sequence[ConfigLayer], key: str, label: str = "") -> Iterator[None]:
     """Put the place where a setting was written in front of the block's complaints."""
     try:
         yield

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pcdet.config.layers import STRATEGY, TRAIN, Key, Layer, dotted, folded_key, merge
+from pcdet.config.layers import STRATEGY, TRAIN, ConfigLayer, Key, dotted, folded_key, merge
 from pcdet.config.spelling import speller
 from pcdet.config.yaml_text import MAX_DEPTH, parse_yaml
 from pcdet.errors import UserError
@@ -15,10 +15,10 @@ class Override(NamedTuple):
     key: Key
     value: Any
     origin: str = ORIGIN
-    """Where it was written, for messages."""
+    """Messages say that it was written here."""
 
 
-def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) -> Layer:
+def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) -> ConfigLayer:
     """The settings after all the overrides, with the places of those that were overridden."""
     places: dict[Key, str] = {}
     # A change of strategy goes first: it drops inherited options, and must not drop those given with it.
@@ -27,7 +27,7 @@ def apply_overrides(settings: Mapping[str, Any], overrides: Iterable[Override]) 
         settings = _assign(settings, override)
         places |= {key[:length]: origin for length in range(1, len(key) + 1)}
         places |= dict.fromkeys(_keys_in(value, key), origin)
-    return Layer(settings, places)
+    return ConfigLayer(settings, places)
 
 
 def steps_last(overrides: Iterable[Override]) -> list[Override]:
@@ -74,10 +74,10 @@ def _assign(tree: Any, override: Override, depth: int = 0) -> Any:
     return merge(section, assigned, key[:depth]) if displaces else {**section, **assigned}
 
 
-def as_layer(override: Override) -> Layer:
+def as_layer(override: Override) -> ConfigLayer:
     settings = override.value
     for name in reversed(override.key):
         settings = {name: settings}
-    return Layer(
+    return ConfigLayer(
         settings, {(): override.origin} | dict.fromkeys(_keys_in(override.value, override.key), override.origin)
     )

@@ -8,7 +8,7 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from pcdet.config.layers import Key, Layer, blame, dotted
+from pcdet.config.layers import ConfigLayer, Key, blame, dotted
 from pcdet.config.section import ANY, Problem
 from pcdet.errors import UserError, suggest
 
@@ -31,7 +31,7 @@ class Problems(UserError):
         super().__init__("\n".join(problem.text for problem in self.problems))
 
 
-def refuse(problems: Iterable[Problem], layers: Sequence[Layer]) -> None:
+def refuse(problems: Iterable[Problem], layers: Sequence[ConfigLayer]) -> None:
     """Raise the first few problems, if there are any, each after the place where it was written."""
     if lines := [f"{blame(layers, *problem.keys)}: {problem.text}" for problem in _first_few(problems)]:
         raise UserError("\n".join(lines)) from None

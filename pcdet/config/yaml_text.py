@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from pcdet.config.layers import Key, Layer, dotted
+from pcdet.config.layers import ConfigLayer, Key, dotted
 from pcdet.config.spelling import folded
 from pcdet.errors import UserError
 from pcdet.files import read_text
@@ -115,11 +115,11 @@ def parse_yaml(text: str, origin: str) -> tuple[Any, dict[Key, int]]:
         raise UserError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def read_layer(path: Path) -> Layer:
+def read_layer(path: Path) -> ConfigLayer:
     settings, lines = parse_yaml(read_text(path, MAX_CHARACTERS), str(path))
     if not isinstance(settings, dict):
         raise UserError(f"{path} holds no settings. A config has lines of the form 'key: value'.")
-    return Layer(settings, {(): str(path)} | {key: f"{path}, line {line}" for key, line in lines.items()})
+    return ConfigLayer(settings, {(): str(path)} | {key: f"{path}, line {line}" for key, line in lines.items()})
 
 
 def format_yaml(settings: Mapping[str, Any]) -> str:

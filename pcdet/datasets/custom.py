@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 COLUMNS = 4
 
 _MAX_OFFSET = 200
-"""Metres from the origin to the middle of a sweep. No sensor sees most of its points that far away."""
+"""The middle of a sweep lies within so many metres of the origin. No sensor sees most of its points further away."""
 
 
 class CustomScans(Scans):

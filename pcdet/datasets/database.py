@@ -14,7 +14,7 @@ from pcdet.structures.boxes import Boxes, Labels
 
 DEFAULT_MIN_POINTS = 5
 _OFF_GROUND = 0.25
-"""Metres. A class usually further from the ground than this hangs, as signs do, or the scans show no ground."""
+"""A class that is usually more metres off the ground than this hangs, as signs do, or the scans show no ground."""
 
 
 @dataclass(frozen=True, eq=False)

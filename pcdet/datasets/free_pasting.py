@@ -17,7 +17,7 @@ _TRIES = 3
 """Places drawn for each object that is wanted."""
 _HEADING_NOISE, _HEIGHT_NOISE = 0.1, 0.03
 _KERB_HEIGHT, _HEADROOM = 0.4, 2.2
-"""Metres above the ground, between which points are obstacles. One can look over lower ones and under higher ones."""
+"""Points between these heights in metres are obstacles. One can look over lower ones and under higher ones."""
 _STRAY_POINTS = 3
 """An object may stand where no more obstacle points than this are."""
 _LEAST_SEEN = 0.3

@@ -22,14 +22,14 @@ from pcdet.structures.boxes import Labels
 
 _TRIALS, _ENOUGH_SECONDS = 3, 3
 _STAND_INS = 4
-"""For each class, in each frame."""
+"""Each frame gets so many made-up boxes of each class."""
 
 
 class Pace(NamedTuple):
     step: float
-    """Seconds for a training step."""
+    """A training step takes so many seconds."""
     frame: float
-    """Seconds to detect in one frame."""
+    """Detecting in one frame takes so many seconds."""
 
 
 class TrialTraining:

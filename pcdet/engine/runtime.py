@@ -24,7 +24,7 @@ class Runtime:
     dtype: torch.dtype
     """What the detector's trunk computes in."""
     batch_size: int
-    """In inference."""
+    """Inference takes so many frames at once."""
     workers: int
     """Processes that load data. With none, this one does."""
 

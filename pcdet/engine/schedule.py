@@ -18,7 +18,7 @@ _MAX_STATISTICS_BATCHES = 50
 
 class Step(NamedTuple):
     number: int
-    """Counted from the start of the training."""
+    """Steps are counted from the start of the training."""
     epoch: int
     ids: tuple[str, ...]
     visit: int = 0

@@ -25,7 +25,7 @@ class Scores:
 
     @property
     def mean_ap(self) -> float:
-        """NaN if there was nothing to score."""
+        """The mean over the classes, or NaN if there was nothing to score."""
         return fmean(self.class_ap.values()) if self.class_ap else math.nan
 
     def table(self) -> str:

@@ -25,7 +25,7 @@ def iou_3d(a: Tensor, b: Tensor) -> Tensor:
 
 
 def paired_iou_3d(a: Tensor, b: Tensor) -> Tensor:
-    """Of each box with the one in the same place."""
+    """The IoU of each box with the one in the same place of the other tensor."""
     a, b = torch.broadcast_tensors(a, b)
     return iou_3d(a.reshape(-1, 1, 7), b.reshape(-1, 1, 7)).view(a.shape[:-1])
 

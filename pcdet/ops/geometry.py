@@ -109,7 +109,7 @@ def fill_enclosing_box(index: int, points: np.ndarray, boxes: np.ndarray, out: n
 
 @Kernel
 def _count_inside(point: int, points: np.ndarray, boxes: np.ndarray, out: np.ndarray) -> None:
-    """For NumPy arrays only, which run on one thread."""
+    """This takes NumPy arrays only, which run on one thread."""
     for box in range(len(boxes)):
         out[box] += contains(boxes[box], points[point])
 

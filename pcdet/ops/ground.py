@@ -8,9 +8,9 @@ from pcdet.structures.batches import Frames
 _CELL, _CELLS = 2.0, 64
 """The grid whose cells each offer their lowest point: metres to a cell, and cells to a side."""
 _NEAR = 20.0
-"""Metres. Further out, more cells show only a wall or a roof, so they count for less."""
+"""Beyond so many metres, more cells show only a wall or a roof, so they count for less."""
 _TOLERANCES = (0.4, 0.3, 0.2, 0.15, 0.1)
-"""Metres. Each fit discounts the cells that lie further than this from the one before."""
+"""Each fit discounts the cells that lie more than so many metres from the one before."""
 _STIFFNESS = 100
 """Keeps the plane from tilting where too few cells show its slope."""
 

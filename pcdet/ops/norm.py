@@ -15,7 +15,7 @@ def frozen_affine(norm: nn.BatchNorm1d) -> Tensor:
 
 
 def scale_shift_relu(x: Tensor, affine: Tensor) -> Tensor:
-    """With no gradients."""
+    """Apply frozen BatchNorm and ReLU, with no gradients."""
     if not x.is_cuda:
         return cpu.scale_shift_relu(x, affine)
     from pcdet.ops.cuda import norm as gpu

@@ -37,7 +37,7 @@ def decode(residuals: Tensor, references: Tensor) -> Tensor:
 
 
 def encode_locally(boxes: Tensor, references: Tensor) -> Tensor:
-    """In each reference's own frame, and blind to a half-turn."""
+    """The residuals in each reference's own frame, which are blind to a half-turn."""
     shift, growth, turn = encode(boxes, references).split([3, 3, 1], -1)
     return torch.cat([rotate(shift, -references[..., 6]), growth, fold_turn(turn)], -1)
 

@@ -17,11 +17,11 @@ from pcdet.structures.batches import Frames
 class VoxelGrid:
     range: tuple[float, float, float, float, float, float]
     size: tuple[float, float, float]
-    """Of a voxel, along x, y and z."""
+    """A voxel measures so much along x, y and z."""
 
     @property
     def cells(self) -> Triple:
-        """Along z, y and x."""
+        """The number of cells along z, y and x."""
         x, y, z = (round((self.range[axis + 3] - self.range[axis]) / self.size[axis]) for axis in range(3))
         return z, y, x
 

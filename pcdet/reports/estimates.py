@@ -47,7 +47,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of the seeds that have a value."""
+    """A summary of the seeds that have a value."""
 
     values: tuple[float, ...]
 

@@ -78,7 +78,7 @@ class Metric:
     headline: str = ""
     """The suffix of the level that mAP averages."""
     spell: Callable[[str], str] = str
-    """From a class's name in the config to that in metrics.json."""
+    """This turns a class's name in the config into that in metrics.json."""
     aspect: str = "difficulty"
     """What its levels differ in."""
 

@@ -46,7 +46,7 @@ class PageSection:
 
 
 @dataclass(frozen=True)
-class Part:
+class PagePart:
     """A title and all that comes under it."""
 
     title: str
@@ -58,7 +58,7 @@ class Part:
         return [block for section in self.sections for block in section.blocks if isinstance(block, kind)]
 
 
-def render(parts: Sequence[Part], files: Sequence[str] = ()) -> str:
+def render(parts: Sequence[PagePart], files: Sequence[str] = ()) -> str:
     """`files` lie beside the page, which links to them."""
     templates = Environment(loader=PackageLoader("pcdet", "reports"), autoescape=True, undefined=StrictUndefined)
     templates.filters["kind"] = lambda block: type(block).__name__

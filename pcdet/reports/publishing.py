@@ -9,7 +9,7 @@ from pcdet.config.loading import dump_config
 from pcdet.files import write_text
 from pcdet.reports.figures import INK, Line, Look, Panel, Point, as_svg, nth_look, plot_curves, styled
 from pcdet.reports.measures import BOXES, FRAMES, Measure, class_ap, mean_ap, metric_of
-from pcdet.reports.page import Listing, Note, PageSection, Part, Picture, render
+from pcdet.reports.page import Listing, Note, PagePart, PageSection, Picture, render
 from pcdet.reports.summary import RunSummary
 from pcdet.reports.tables import as_csv
 from pcdet.runs.events import EventLog
@@ -36,7 +36,9 @@ def render_page(summary: RunSummary) -> str:
         PageSection("Time", [replace(summary.time_table(), title=""), Listing("Settings", dump_config(config))]),
     ]
     lead = Note(f"Data set {config.data.name}, seed {config.seed}. {summary.latest_line()}")
-    return render([Part(f"{config.active.strategy.name} on {config.model.name}", [lead], sections, summary.simulated)])
+    return render(
+        [PagePart(f"{config.active.strategy.name} on {config.model.name}", [lead], sections, summary.simulated)]
+    )
 
 
 def _learning_curve(summary: RunSummary) -> Picture | Note:

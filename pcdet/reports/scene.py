@@ -52,7 +52,7 @@ class Scene:
     points: np.ndarray
     labels: Labels | None
     detections: Detections | None
-    """Those that reach `min_score`; None if no detector was asked."""
+    """These reach `min_score`. There are none if no detector was asked."""
     min_score: float
     classes: tuple[str, ...]
     range: tuple[float, ...]

@@ -27,11 +27,11 @@ class RoundSummary:
     class_frames: tuple[int, ...]
     """The frames that hold each class."""
     mean_ap: float | None
-    """None if there was nothing to score."""
+    """It is None if there was nothing to score."""
     class_ap: Mapping[str, float]
-    """Only of the classes that the data set's metric scores."""
+    """Only the classes that the data set's metric scores have an AP."""
     seconds: Mapping[str, float]
-    """By stage, in this round alone."""
+    """Each stage took so long, in this round alone."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Every AP figure, by its key in metrics.json."""
     ids: tuple[str, ...] = ()

@@ -61,7 +61,7 @@ def printable(text: str) -> str:
 
 
 def number(value: float, form: str) -> str:
-    """With a real minus sign, and never on a zero."""
+    """Format a number with a real minus sign, which a zero never gets."""
     sign, rest = ("+", form[1:]) if form.startswith("+") else ("", form)
     return f"{value:{sign}z{rest}}".replace("-", "−")
 

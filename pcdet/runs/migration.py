@@ -82,7 +82,7 @@ def read_result(run: Path, manifest: Manifest) -> Result:
 
 
 def upgrade_study(contents: Mapping[str, Any]) -> dict[str, Any]:
-    """From a study.json of format 1."""
+    """The contents of a study.json, given those of format 1."""
     common = Config.model_validate(without_foreign_keys(contents["common"]))
     return {"format_version": 2, "common": common, "digests": file_digests(common)}
 

@@ -32,9 +32,9 @@ class Purchase(Record):
     ids: tuple[str, ...]
     frames: int
     boxes: tuple[int, ...]
-    """Per class."""
+    """Each class has so many boxes."""
     frames_with: tuple[int, ...]
-    """Per class: the frames that hold at least one of its boxes."""
+    """So many frames hold at least one box of each class."""
     label_digest: str
 
     @classmethod
@@ -64,7 +64,7 @@ class Outcome(Record):
     """A round's headline AP, in percent."""
 
     mean_ap: float | None
-    """None if there was nothing to score."""
+    """It is None if there was nothing to score."""
     class_ap: dict[str, float]
     notes: tuple[str, ...]
     validation_digest: str
@@ -166,7 +166,7 @@ class Request(Record):
 
 
 def read_requests(run: Path) -> list[Request]:
-    """By round."""
+    """What each round has asked of people."""
     requests: list[Request] = []
     while (path := Round(run, len(requests)).request).exists():
         requests.append(Request.read(path))

@@ -23,7 +23,7 @@ class PickedFrame(NamedTuple):
 @dataclass(frozen=True)
 class Selection:
     frames: tuple[PickedFrame, ...]
-    """In selection order."""
+    """The frames are in the order in which they were picked."""
     classes: tuple[str, ...] = ()
     stages: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each stage has a name, and the frames that survived it."""

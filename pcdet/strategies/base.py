@@ -53,7 +53,7 @@ class Picks:
     """A strategy's answer. Frames are given by their positions in the pool."""
 
     positions: np.ndarray | Sequence[int]
-    """Best first. If there are too few, random frames make up the number."""
+    """The best comes first. If there are too few, random frames make up the number."""
     scores: np.ndarray | Sequence[float] | None = None
     """One for each pick, for `selection.csv`. NaN stands for no score."""
     stages: tuple[Stage, ...] = ()
@@ -120,7 +120,7 @@ class DropoutStrategy(Strategy):
     """Compares several passes of the detector's head."""
 
     passes: int = Field(5, ge=2)
-    """Of the head, with dropout on."""
+    """The head runs so many times with dropout on."""
 
     @property
     def needs(self) -> Signal:

@@ -33,14 +33,14 @@ class Crb(StagedStrategy):
     gradient_stage = 2
 
     candidates: PositiveInt | None = None
-    """K1: the frames that stage 1 keeps. By default, five times the number to pick."""
+    """Stage 1 keeps so many frames (K1). The default is five times the number to pick."""
     prototypes: PositiveInt | None = None
-    """K2: the frames that stage 2 keeps. By default, three times the number to pick."""
+    """Stage 2 keeps so many frames (K2). The default is three times the number to pick."""
     clustering: Clustering = "kmeans++"
     bandwidth: PositiveFloat = 5
-    """Of stage 3's density estimates, in points per cubic metre."""
+    """Stage 3's density estimates have this bandwidth, in points per cubic metre."""
     percentiles: tuple[Percentile, Percentile] = (5, 95)
-    """Of the pool's densities, between which stage 3's target is uniform."""
+    """Stage 3's target is uniform between these percentiles of the pool's densities."""
     absent_class: AbsentClass = "candidate"
     """Stage 3 counts a class as missing when the candidate lacks it, or when its union with the picks does."""
 
@@ -65,7 +65,7 @@ class Crb(StagedStrategy):
         return self.funnel(pool, count, steps)
 
     def gradient(self, view: View) -> Tensor:
-        """Of one more dropout pass, against the mean of the others."""
+        """The gradient of one more dropout pass, against the mean of the others."""
         passes = view.dropout_passes(self.passes)
         confidence, residuals = view.confidence_of(passes).mean(0), view.residuals_of(passes)
 

@@ -31,7 +31,7 @@ class Ddfh(Strategy):
 
     instalments: PositiveInt = 10
     components: PositiveInt = 10
-    """Of each Gaussian mixture."""
+    """Each Gaussian mixture has so many components."""
     perplexity: PositiveFloat = 100
     tsne_sample: int = Field(3000, ge=MIN_DETECTIONS)
     """The most detections of a class that t-SNE is fitted on. The others are placed by their nearest neighbours."""

@@ -22,9 +22,9 @@ class Kecor(TangentStrategy):
     name = "kecor"
 
     entropy_weight: NonNegativeFloat = 0.1
-    """λ: 0.1 on KITTI, 0.5 on Waymo."""
+    """The label entropy has this weight (λ): 0.1 on KITTI, and 0.5 on Waymo."""
     label_entropy: LabelEntropy = "softmax"
-    """CRB's equation, or the released code's."""
+    """The label entropy follows CRB's equation, or the released code's."""
 
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         features, known = self.features(pool, labelled)

@@ -26,7 +26,7 @@ class Llal(RankingStrategy):
     name = "llal"
 
     epochs: PositiveInt = 10
-    """Of the loss module's training."""
+    """The loss module trains for so many epochs."""
     batch_size: int = Field(6, ge=2)
     learning_rate: PositiveFloat = 0.003
 

@@ -56,7 +56,7 @@ class Scanner:
 
     @property
     def memory_cap(self) -> int:
-        """In bytes."""
+        """The cap in bytes."""
         return int(self.config.active.memory_cap_gib * 2**30)
 
     @property

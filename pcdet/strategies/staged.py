@@ -20,7 +20,7 @@ class Filter(NamedTuple):
     size: int
     """Frames kept, unless it is the last step that is on."""
     narrow: Callable[[np.ndarray, int], np.ndarray]
-    """From the pool positions that are left and a size, the positions to keep."""
+    """Given the pool positions that are left and a size, it returns the positions to keep."""
 
 
 class StagedStrategy(DropoutStrategy):
@@ -29,9 +29,9 @@ class StagedStrategy(DropoutStrategy):
     gradient_stage: ClassVar[int]
 
     stages: tuple[Literal[1, 2, 3], ...] = (1, 2, 3)
-    """Those that are on. The others pass their input through, so with none the picks are Random's."""
+    """These stages are on. The others pass their input through, so with none the picks are Random's."""
     label_entropy: LabelEntropy = "softmax"
-    """The papers' equation, or the released codes'."""
+    """The label entropy follows the papers' equation, or the released codes'."""
 
     @property
     def needs(self) -> Signal:

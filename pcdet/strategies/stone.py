@@ -29,9 +29,9 @@ class Stone(StagedStrategy):
     gradient_stage = 1
 
     candidates: PositiveInt | None = None
-    """Γ1: the frames that stage 1 keeps. By default, four times the number to pick."""
+    """Stage 1 keeps so many frames (Γ1). The default is four times the number to pick."""
     shortlist: PositiveInt | None = None
-    """K1: the frames that stage 2 keeps. By default, three times the number to pick."""
+    """Stage 2 keeps so many frames (K1). The default is three times the number to pick."""
     objective: Literal["feature", "rank"] = "feature"
     """Stage 1 maximises the function of the paper's prose, or ranks by its equation."""
     reweight_regression: bool = True

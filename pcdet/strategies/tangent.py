@@ -22,11 +22,11 @@ logger = logging.getLogger(__name__)
 
 class TangentStrategy(Strategy):
     sketch_width: int = Field(512, ge=1, le=8192)
-    """D: the length of a frame's features."""
+    """A frame's features have this length (D)."""
     noise: PositiveFloat = 0.1
-    """σ."""
+    """The noise has this standard deviation (σ)."""
     proxy_steps: NonNegativeInt = 10
-    """Of full-batch Adam on the labelled frames."""
+    """The proxy takes so many steps of full-batch Adam on the labelled frames."""
     proxy_learning_rate: PositiveFloat = 0.02
 
     _proxy: Proxy | None = None

@@ -23,7 +23,7 @@ Amounts = TypeVar("Amounts", np.ndarray, "Tensor")
 SLOTS = 32
 """Sightings valued per frame. All of them count towards its cost."""
 _HEAD_START = 5.0
-"""Added to each class's boxes, so that one with none is worth much but not everything."""
+"""This is added to each class's boxes, so that one with none is worth much but not everything."""
 _FAINT = 0.02
 """A sighting with less chance than this covers nothing."""
 _LEAST_RADIUS = 0.5
@@ -41,9 +41,9 @@ class Thrift(Strategy):
     frame_cost: PositiveFloat = 1
     """What it costs to open and check a frame, counted in boxes."""
     reach: PositiveFloat = 5
-    """In metres. In a like scene, a sighting that is nearer than this to a bought one may be the same object."""
+    """In a like scene, a sighting within so many metres of a bought one may be the same object."""
     parts: tuple[Part, ...] = ("cost", "scarcity", "novelty")
-    """Those that are on. `weak` also counts the candidates that are no detections, by a calibrated chance."""
+    """These parts are on. `weak` also counts the candidates that are no detections, by a calibrated chance."""
 
     _offsets: np.ndarray
     _stock: np.ndarray

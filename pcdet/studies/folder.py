@@ -25,7 +25,7 @@ from pcdet.runs.manifest import file_digests, plugin_digests
 from pcdet.runs.migration import read_manifest, upgrade_study
 from pcdet.runs.rounds import Round, has_trained
 from pcdet.studies.planning import Plan
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 
 FORMAT_VERSION = 2
 
@@ -41,13 +41,13 @@ class _Manifest(Version):
 
 @dataclass(frozen=True)
 class StudyFolder:
-    runs: Sequence[Run]
-    """Those that are planned, then those of earlier calls."""
+    runs: Sequence[StudyRun]
+    """The planned runs come first, and then those of earlier calls."""
     open_data: Callable[[DataConfig], Dataset]
     digests: Mapping[str, Mapping[str, str]]
     """Each variant has the digests that its files and plugins had when the study began."""
 
-    def prepare(self, run: Run) -> Run | None:
+    def prepare(self, run: StudyRun) -> StudyRun | None:
         """Give a run its folder and its settings. Returns the run from which it got round 0, if there is one."""
         if (now := _digests(run.config)) != self.digests.get(run.variant, now):
             raise UserError("A plugin or train.pretrained has changed since the study began. Restore it to resume.")
@@ -61,7 +61,7 @@ class StudyFolder:
                     shutil.copytree(source, scratch, copy_function=shutil.copyfile, dirs_exist_ok=True)
         return donor
 
-    def _donor(self, run: Run) -> Run | None:
+    def _donor(self, run: StudyRun) -> StudyRun | None:
         """A run that has finished the round 0 which this one lacks."""
         alike = () if run.results() else (other for other in self.runs if other.round_0 == run.round_0)
         return next((other for other in alike if other.results() and other.has_checkpoint(0)), None)
@@ -90,9 +90,9 @@ def claim_study(output: Path, plan: Plan, open_data: Callable[[DataConfig], Data
         yield folder
 
 
-def _stored_runs(output: Path) -> Iterator[Run]:
+def _stored_runs(output: Path) -> Iterator[StudyRun]:
     for folder in filter(is_run, sorted(output.glob("*/seed_*"))):
-        if (run := Run(output, folder.parent.name, read_manifest(folder).config)).folder == folder:
+        if (run := StudyRun(output, folder.parent.name, read_manifest(folder).config)).folder == folder:
             yield run
 
 
@@ -128,7 +128,7 @@ def _keep_common_settings(output: Path, plan: Plan, is_bound: bool) -> None:
             )
 
 
-def _require_comparable(stored: Run, plan: Plan, open_data: Callable[[DataConfig], Dataset]) -> None:
+def _require_comparable(stored: StudyRun, plan: Plan, open_data: Callable[[DataConfig], Dataset]) -> None:
     """A variant means the same for every seed, and the same data settings mean the same frames."""
     variants = {run.variant: run.config for run in plan.runs}
     if stored.variant in variants:
@@ -145,7 +145,7 @@ def _require_comparable(stored: Run, plan: Plan, open_data: Callable[[DataConfig
         raise UserError(f"{error}\nOr move {stored.folder.parent} out of the study, to run it afresh.") from None
 
 
-def _require_same_labels(run: Run, dataset: Dataset) -> None:
+def _require_same_labels(run: StudyRun, dataset: Dataset) -> None:
     """A run that is finished does not look at its frames again, but later ones will be compared with it."""
     if run.has_rounds:
         oracle, labelled = DatasetOracle(dataset, run.config), cast(Labelled, {})

@@ -13,7 +13,7 @@ from pcdet.errors import UserError
 from pcdet.plugins import plugin_flags
 from pcdet.run_files import CONFIG
 from pcdet.runs.status import STATUS, Status
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 from pcdet.studies.slots import Slot
 
 _TAIL_BYTES = 8000
@@ -23,7 +23,7 @@ _EXCEPTION = re.compile(r'^  File ".*\n(?: .*\n)*(\S.*)', re.MULTILINE)
 
 
 class Job:
-    def __init__(self, run: Run, slot: Slot) -> None:
+    def __init__(self, run: StudyRun, slot: Slot) -> None:
         """The run's folder must hold its settings."""
         self.run, self.slot = run, slot
         folder = run.folder.absolute()

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
-from pcdet.config.layers import STRATEGY, Layer, blame, dotted, folded_key
+from pcdet.config.layers import STRATEGY, ConfigLayer, blame, dotted, folded_key
 from pcdet.config.loading import build_config, stack
 from pcdet.config.overrides import ORIGIN, Override, steps_last
 from pcdet.config.schema import STUDY, Config
 from pcdet.config.spelling import speller
 from pcdet.errors import UserError, suggest
 from pcdet.registry import STRATEGIES
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 from pcdet.studies.section import ALL_LABELS, StudyConfig, as_overrides, leaves, read_section
 
 logger = logging.getLogger(__name__)
@@ -33,12 +33,12 @@ _FOLDER_NAME = re.compile(r"\w[\w.+=-]{0,79}")
 class Plan:
     common: Config
     """What the variants are variants of."""
-    runs: tuple[Run, ...]
+    runs: tuple[StudyRun, ...]
     """Seed by seed, so that a part of a study can be compared already."""
 
 
 def plan_study(
-    files: Sequence[Layer],
+    files: Sequence[ConfigLayer],
     overrides: Iterable[Override],
     resolve: Resolve,
     names: Sequence[str],
@@ -61,7 +61,9 @@ def plan_study(
     seeds = list(dict.fromkeys(section.seeds if section.seeds and not one_seed else [common.seed]))
     if (count := len(seeds) * len(configs)) > MAX_RUNS:
         raise UserError(f"That would be {count:,} runs, and a study may have {MAX_RUNS:,}. Give fewer seeds.")
-    runs = (Run(output, name, one.model_copy(update={"seed": seed})) for seed in seeds for name, one in configs.items())
+    runs = (
+        StudyRun(output, name, one.model_copy(update={"seed": seed})) for seed in seeds for name, one in configs.items()
+    )
     return Plan(common, tuple(runs))
 
 
@@ -69,7 +71,7 @@ def plan_study(
 class _Variants:
     """Each of these overrides the one before: the files, `study.options`, the variant, and the command line."""
 
-    layers: Sequence[Layer]
+    layers: Sequence[ConfigLayer]
     section: StudyConfig
     given: Sequence[Override]
     given_options: Sequence[Override]

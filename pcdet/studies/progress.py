@@ -11,14 +11,14 @@ from pcdet.reports.tables import duration
 from pcdet.runs.rounds import Outcome, Purchase, Round
 from pcdet.runs.status import Status
 from pcdet.studies.jobs import Job
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 from pcdet.studies.slots import Slot
 
 logger = logging.getLogger(__name__)
 
 _FIRST_ESTIMATE_SECONDS, _ESTIMATE_SECONDS = 5, 300
 _INFERENCE_SHARE = 1 / 3
-"""Of training's time for a frame. It stands in until an evaluation has been timed."""
+"""Detecting is taken to need this share of training's time for a frame, until an evaluation has been timed."""
 
 
 class Sizes(NamedTuple):
@@ -32,15 +32,19 @@ class _Work(NamedTuple):
     """A round's stages, named as in `Seconds`."""
 
     select: int
-    """Frames in the pool."""
+    """The pool has so many frames."""
     train: int
-    """Steps."""
+    """The training has so many steps."""
     evaluate: int
-    """Frames."""
+    """So many frames are scored."""
 
 
 def seconds_left(
-    left: Sequence[Run], every: Sequence[Run], sizes: Mapping[str, Sizes], live: Mapping[Run, Status], slots: int
+    left: Sequence[StudyRun],
+    every: Sequence[StudyRun],
+    sizes: Mapping[str, Sizes],
+    live: Mapping[StudyRun, Status],
+    slots: int,
 ) -> float | None:
     """For the runs that are `left`, in order, or None before any step has been timed. `sizes` is by variant."""
     rates = _measure(every, sizes, live)
@@ -60,7 +64,7 @@ def seconds_left(
     return max(ends)
 
 
-def _rounds(run: Run, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Work]:
+def _rounds(run: StudyRun, sizes: Sizes, boxes_per_frame: float = 0) -> Iterator[_Work]:
     active = run.config.active
     first, pool = active.initial if run.has_rounds else sizes.train, 0
     for index, frames in enumerate(active.frames_by_round(first, sizes.train)):
@@ -88,14 +92,14 @@ class _Rates:
     def of(self, variant: str | None, kind: str) -> float | None:
         return self.own(variant, kind) or self.own(None, kind)
 
-    def seconds(self, run: Run, work: _Work) -> float:
+    def seconds(self, run: StudyRun, work: _Work) -> float:
         step = self.of(run.variant, "train") or 0
         frame = self.of(run.variant, "evaluate") or _INFERENCE_SHARE * step / run.config.train.batch_size
         # One strategy's time says little of another's, but nearly all of them run the detector over the pool.
         return work.select * (self.own(run.variant, "select") or frame) + work.train * step + work.evaluate * frame
 
 
-def _measure(runs: Sequence[Run], sizes: Mapping[str, Sizes], live: Mapping[Run, Status]) -> _Rates:
+def _measure(runs: Sequence[StudyRun], sizes: Mapping[str, Sizes], live: Mapping[StudyRun, Status]) -> _Rates:
     rates = _Rates()
     for run in runs:
         finished = [Round(run.folder, index) for index in range(run.results() if run.has_rounds else 0)]
@@ -111,17 +115,17 @@ def _measure(runs: Sequence[Run], sizes: Mapping[str, Sizes], live: Mapping[Run,
 
 
 class Progress:
-    def __init__(self, runs: Sequence[Run], sizes: Mapping[str, Sizes], slots: int) -> None:
+    def __init__(self, runs: Sequence[StudyRun], sizes: Mapping[str, Sizes], slots: int) -> None:
         self._runs, self._sizes, self._slots = runs, sizes, slots
         self._ended = sum(run.is_finished() for run in runs)
-        self._shown: dict[Run, int] = {}
+        self._shown: dict[StudyRun, int] = {}
         self._next_estimate = 0.0
 
-    def started(self, run: Run, slot: Slot, donor: Run | None) -> None:
+    def started(self, run: StudyRun, slot: Slot, donor: StudyRun | None) -> None:
         self._shown[run] = run.results()
         logger.info("%s: started on %s%s.", run.name, slot, f", with round 0 from {donor.name}" if donor else "")
 
-    def ended(self, run: Run, failure: str | None) -> None:
+    def ended(self, run: StudyRun, failure: str | None) -> None:
         self._ended += 1
         count = f"{self._ended} of {len(self._runs)}"
         if failure:
@@ -129,7 +133,7 @@ class Progress:
         else:
             logger.info("%s: finished (%s).", run.name, count)
 
-    def update(self, jobs: Sequence[Job], waiting: Sequence[Run]) -> None:
+    def update(self, jobs: Sequence[Job], waiting: Sequence[StudyRun]) -> None:
         """A line for each round that has ended, with the time left. While none ends, that comes on its own."""
         lines = [line for job in jobs if job.run.has_rounds for line in self._new_rounds(job.run)]
         if not lines and time.monotonic() < self._next_estimate:
@@ -143,12 +147,12 @@ class Progress:
         if last := " ".join(lines[-1:] + estimate):
             logger.info("%s", last)
 
-    def _new_rounds(self, run: Run) -> list[str]:
+    def _new_rounds(self, run: StudyRun) -> list[str]:
         shown, self._shown[run] = self._shown[run], run.results()
         return [f"{run.name}: {describe_round(run, index)}." for index in range(shown, self._shown[run])]
 
 
-def describe_round(run: Run, index: int) -> str:
+def describe_round(run: StudyRun, index: int) -> str:
     this = Round(run.folder, index)
     purchase, mean_ap = Purchase.read(this.purchase), Outcome.read(this.outcome).mean_ap
     score = "" if mean_ap is None else f", mAP {mean_ap:.2f}"

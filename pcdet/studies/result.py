@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pcdet.config.yaml_text import format_yaml
 from pcdet.studies.progress import describe_round
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 
 
 @dataclass(frozen=True)
 class StudyResult:
     folder: Path
-    runs: Sequence[Run]
+    runs: Sequence[StudyRun]
     dry_run: bool = False
     failures: Mapping[str, str] = field(default_factory=dict)
     """The cause of each, by the run's name."""
@@ -30,7 +30,7 @@ class StudyResult:
         ending = f"The report is {self.report}" if self.report else f"Results are in {self.folder}"
         return "\n".join([*lines, "", ending])
 
-    def _reached(self, run: Run) -> str:
+    def _reached(self, run: StudyRun) -> str:
         if run.name in self.failures:
             return "failed"
         if not run.results():
@@ -38,7 +38,7 @@ class StudyResult:
         return f"finished at {describe_round(run, run.results() - 1)}" if run.has_rounds else "finished"
 
 
-def _planned(run: Run) -> str:
+def _planned(run: StudyRun) -> str:
     config, active = run.config, run.config.active
     length = f"{config.train.epochs} epochs" + (f" or {steps} steps" if (steps := config.train.max_steps) else "")
     length = f"{config.train.steps} steps" if config.train.steps else length

@@ -24,7 +24,7 @@ class _Finish(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class StudyRun:
     study: Path
     variant: str
     config: Config

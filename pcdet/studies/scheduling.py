@@ -13,7 +13,7 @@ from pcdet.studies.folder import StudyFolder, claim_study
 from pcdet.studies.jobs import Job
 from pcdet.studies.planning import Plan
 from pcdet.studies.progress import Progress, Sizes
-from pcdet.studies.runs import Run
+from pcdet.studies.runs import StudyRun
 from pcdet.studies.slots import Machine, Slot
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,9 @@ def running(plan: Plan, output: Path, jobs: int | None) -> Iterator[Mapping[str,
 
 
 class Scheduler:
-    def __init__(self, runs: Sequence[Run], slots: Sequence[Slot], folder: StudyFolder, progress: Progress) -> None:
+    def __init__(
+        self, runs: Sequence[StudyRun], slots: Sequence[Slot], folder: StudyFolder, progress: Progress
+    ) -> None:
         self._waiting, self._idle = list(runs), list(slots)
         self._folder, self._progress = folder, progress
         self._jobs: list[Job] = []
@@ -70,12 +72,12 @@ class Scheduler:
                 job.close()
         return self._failures
 
-    def _can_start(self, run: Run) -> bool:
+    def _can_start(self, run: StudyRun) -> bool:
         """Not while another run is making the round 0 that it lacks."""
         making = (job.run.round_0 for job in self._jobs if not job.run.results())
         return run.round_0 not in making or run.results() > 0
 
-    def _start(self, run: Run) -> None:
+    def _start(self, run: StudyRun) -> None:
         self._waiting.remove(run)
         try:
             donor = self._folder.prepare(run)
@@ -95,6 +97,6 @@ class Scheduler:
             job.run.mark_finished()
             self._progress.ended(job.run, None)
 
-    def _fail(self, run: Run, cause: str) -> None:
+    def _fail(self, run: StudyRun, cause: str) -> None:
         self._failures[run.name] = cause
         self._progress.ended(run, cause)

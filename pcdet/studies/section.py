@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from pcdet.config.inheritance import beside, is_base
-from pcdet.config.layers import Key, Layer, blame, look_up
+from pcdet.config.layers import ConfigLayer, Key, blame, look_up
 from pcdet.config.overrides import Override, parse_key
 from pcdet.config.problems import refuse, type_problems
 from pcdet.config.schema import STUDY, Seed
@@ -35,7 +35,7 @@ class StudyConfig(Section):
     all_labels: Changes | None = None
 
 
-def read_section(layers: Sequence[Layer]) -> StudyConfig:
+def read_section(layers: Sequence[ConfigLayer]) -> StudyConfig:
     try:
         return StudyConfig.model_validate(look_up(layers[-1].settings, (STUDY,)) or {})
     except ValidationError as error:
@@ -43,7 +43,7 @@ def read_section(layers: Sequence[Layer]) -> StudyConfig:
         raise
 
 
-def as_overrides(changes: Changes, at: Key, layers: Sequence[Layer], prefix: Key = ()) -> Iterator[Override]:
+def as_overrides(changes: Changes, at: Key, layers: Sequence[ConfigLayer], prefix: Key = ()) -> Iterator[Override]:
     """The changes that are written under the key `at`."""
     for name, value in changes.items():
         override = Override((*prefix, *parse_key(name)), value, blame(layers, (*at, name)))

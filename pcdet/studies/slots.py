@@ -21,7 +21,7 @@ class Slot:
 
     threads: int
     gpu: str | None = None
-    """As CUDA_VISIBLE_DEVICES names it."""
+    """The GPU is named as in CUDA_VISIBLE_DEVICES."""
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -40,7 +40,7 @@ class Machine:
 
     @classmethod
     def here(cls, device: str) -> Self:
-        """With the GPUs that `device` allows."""
+        """This machine, with the GPUs that `device` allows."""
         return cls(_thread_budget(), _memory_gib(), [] if device == "cpu" else _gpus(device))
 
     def slots(self, configs: Sequence[Config], jobs: int | None) -> list[Slot]:

@@ -15,7 +15,7 @@ from pcdet.datasets.samples import learnable, require_learnable
 from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.models.detectors import AnchorDetector
 from pcdet.structures.boxes import OTHER_CLASS, Labels
-from pcdet.survey.sweeps import Sweep, ground_height, intensity_scale, lacking_intensity
+from pcdet.survey.sweeps import SweepStatistics, ground_height, intensity_scale, lacking_intensity
 from pcdet.survey.tally import FrameTally
 
 _MAX_LISTED = 20
@@ -155,7 +155,7 @@ def _classes(config: Config, frames: Frames) -> Iterator[Finding]:
             )
 
 
-def _ground(config: Config, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
+def _ground(config: Config, sweeps: Sequence[SweepStatistics]) -> Iterator[Finding]:
     ground, (low, high) = ground_height(sweeps), config.data.range[2::3]
     if not isinstance(config.model, AnchorDetector):
         return
@@ -167,7 +167,7 @@ def _ground(config: Config, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
         )
 
 
-def _intensity(dataset: Dataset, sweeps: Sequence[Sweep]) -> Iterator[Finding]:
+def _intensity(dataset: Dataset, sweeps: Sequence[SweepStatistics]) -> Iterator[Finding]:
     if dataset.config.point_columns < 4:
         return
     if warning := lacking_intensity(sweeps):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.config.model import SPARSE_STRIDE, AnchorConfig
-from pcdet.survey.sweeps import Sweep
+from pcdet.survey.sweeps import SweepStatistics
 
 _STRIDE = 16
-"""Voxels. The packaged backbones halve the grid four times."""
+"""A side is a multiple of so many voxels, since the packaged backbones halve the grid four times."""
 _LEVELS = 40
-"""Voxels along z, as in the published detectors, whose weights then fit."""
+"""The grid is so many voxels high, as in the published detectors, whose weights then fit."""
 _SIZES = (0.01, 0.02, 0.05, 0.1, 0.125, 0.16, 0.2, 0.25, 0.4)
 _MIN_SIDE = 128
 _BELOW_GROUND, _MIN_HEIGHT = 1.2, 4
@@ -28,14 +28,14 @@ class Hardware:
     """A packaged config."""
     batch_size: int
     steps: int
-    """In each round."""
+    """Each round trains for so many steps."""
     reach: float
-    """Metres along x and y. Labels may stretch the range."""
+    """The range reaches so many metres along x and y, unless labels stretch it."""
     voxel: float
     max_columns: int
-    """Of voxels, seen from above."""
+    """Seen from above, the grid has at most so many voxels."""
     max_voxels: int
-    """That a training frame fills."""
+    """A training frame fills at most so many voxels."""
 
 
 CPU = Hardware(
@@ -68,13 +68,13 @@ class Grid:
         return Grid(tuple(round(float(limit), 6) + 0.0 for limit in (*(low - below), *(high + above))), self.voxel)
 
     def mirror_axes(self) -> list[str]:
-        """Those along which the sensor sees about as far both ways."""
+        """The axes along which the sensor sees about as far both ways."""
         ends = zip("xy", self.range, self.range[3:], strict=False)
         return [axis for axis, low, high in ends if min(-low, high) > 0.3 * max(-low, high)]
 
 
 def propose_grid(
-    sweeps: Sequence[Sweep], boxes: np.ndarray, anchors: Sequence[AnchorConfig], hardware: Hardware
+    sweeps: Sequence[SweepStatistics], boxes: np.ndarray, anchors: Sequence[AnchorConfig], hardware: Hardware
 ) -> Grid:
     typical = _typical_extent(sweeps)
     side = np.ptp(typical, axis=0).max()
@@ -95,7 +95,7 @@ def propose_grid(
     return Grid(tuple(round(float(limit), 3) + 0.0 for limit in limits), (size, size, height / _LEVELS))
 
 
-def _typical_extent(sweeps: Sequence[Sweep]) -> np.ndarray:
+def _typical_extent(sweeps: Sequence[SweepStatistics]) -> np.ndarray:
     """The median cloud's, and that of any cloud that lies elsewhere. One that only reaches further does not count."""
     extents = np.array([sweep.extent[:, :2] for sweep in sweeps])
     median, middles = np.median(extents, axis=0), extents.mean(axis=1)
@@ -112,7 +112,9 @@ def _voxel_size(extent: np.ndarray, hardware: Hardware) -> float:
     return next(size for size in _SIZES if size >= start and extent.prod() / size**2 <= hardware.max_columns)
 
 
-def _vertical_range(sweeps: Sequence[Sweep], boxes: np.ndarray, anchors: Sequence[AnchorConfig]) -> tuple[float, int]:
+def _vertical_range(
+    sweeps: Sequence[SweepStatistics], boxes: np.ndarray, anchors: Sequence[AnchorConfig]
+) -> tuple[float, int]:
     """Its bottom, and its height in whole metres."""
     low_ground, high_ground = np.quantile([sweep.ground for sweep in sweeps], (0.1, 0.9))
     lows = [low_ground - _BELOW_GROUND, *(anchor.bottom for anchor in anchors)]

@@ -12,7 +12,7 @@ from pcdet.survey.tally import SPLITS, FrameTally
 @dataclass(frozen=True)
 class Inspection:
     counts: Mapping[str, tuple[int, ...]]
-    """Frames, labelled frames and each class's boxes: for training, then for validation."""
+    """Frames, labelled frames and each class's boxes are counted for training, and then for validation."""
     ground: float | None
     intensity_scale: float | None
     findings: tuple[Finding, ...]

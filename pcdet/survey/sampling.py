@@ -15,7 +15,7 @@ from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.errors import UserError
 from pcdet.extras import MissingExtra
 from pcdet.progress import track
-from pcdet.survey.sweeps import Sweep, spread
+from pcdet.survey.sweeps import SweepStatistics, spread
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ def infer_bin_columns(folder: CloudFolder) -> int:
     return better
 
 
-def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, Sweep]:
-    """Of clouds that can be read and have points."""
+def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, SweepStatistics]:
+    """Measure a sample of the clouds that can be read and have points."""
     sweeps, faults = {}, []
     for frame_id in track(spread(list(folder.names), _CLOUDS), "Measuring clouds", unit="cloud"):
         try:
@@ -65,7 +65,7 @@ def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, Sweep]:
             continue
         require_centred(points, folder.cloud(frame_id))
         if len(points):
-            sweeps[frame_id] = Sweep.of(points)
+            sweeps[frame_id] = SweepStatistics.of(points)
     if not sweeps:
         raise UserError(faults[0] if faults else f"The clouds in {folder.clouds} have no points. Export them again.")
     if faults:

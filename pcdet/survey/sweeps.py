@@ -13,7 +13,7 @@ _USUAL_SCALES = (1, 255, 4095, 65_535)
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class SweepStatistics:
     points: int
     extent: np.ndarray
     """(2, 3): the least x, y and z, then the greatest, without stray points."""
@@ -23,19 +23,19 @@ class Sweep:
 
     @classmethod
     def of(cls, points: np.ndarray) -> Self:
-        """For one point or more."""
+        """Measure a cloud of one point or more."""
         sample = points[:: len(points) // 20_000 + 1]
         brightest = float(np.quantile(sample[:, 3], 0.99)) if points.shape[1] > 3 else 0
         return cls(len(points), np.quantile(sample[:, :3], (0.005, 0.995), axis=0), _ground_height(sample), brightest)
 
 
-def intensity_scale(sweeps: Sequence[Sweep]) -> float:
+def intensity_scale(sweeps: Sequence[SweepStatistics]) -> float:
     """The usual full scale that holds most clouds' intensities."""
     brightest = float(np.median([sweep.brightest for sweep in sweeps if sweep.brightest > 0] or [0]))
     return next((scale for scale in _USUAL_SCALES if brightest <= scale * 1.001), round(brightest))
 
 
-def lacking_intensity(sweeps: Sequence[Sweep]) -> str | None:
+def lacking_intensity(sweeps: Sequence[SweepStatistics]) -> str | None:
     """A warning, if any clouds have none."""
     if not (dark := sum(sweep.brightest <= 0 for sweep in sweeps)):
         return None
@@ -45,7 +45,7 @@ def lacking_intensity(sweeps: Sequence[Sweep]) -> str | None:
     )
 
 
-def ground_height(sweeps: Sequence[Sweep]) -> float:
+def ground_height(sweeps: Sequence[SweepStatistics]) -> float:
     return round(float(np.median([sweep.ground for sweep in sweeps])), 2)
 
 

@@ -11,7 +11,7 @@ from pcdet.errors import UserError
 from pcdet.ops.geometry import points_per_box
 from pcdet.progress import track
 from pcdet.structures.boxes import OTHER_CLASS, Labels
-from pcdet.survey.sweeps import Sweep, spread
+from pcdet.survey.sweeps import SweepStatistics, spread
 
 SPLITS: tuple[Split, ...] = ("train", "val")
 
@@ -26,11 +26,11 @@ class FrameTally:
     digest: bytes | None
     """Of the points, if they can be read and there are any."""
     points_in_range: int
-    sweep: Sweep | None
-    """For a sample of the frames."""
+    sweep: SweepStatistics | None
+    """Only a sample of the frames has one."""
     labels: Labels | None
     hollow_boxes: int
-    """Of the configured classes, with no point inside."""
+    """So many boxes of the configured classes have no point inside."""
     other_names: tuple[str, ...]
 
 
@@ -59,7 +59,7 @@ def _tally(dataset: Dataset, frame_id: str, split: Split, measure: bool) -> Fram
         faults=tuple(faults),
         digest=hashlib.sha256(points[:, :3].tobytes()).digest() if len(points) else None,
         points_in_range=int(within(points, dataset.config.range, axes=3).sum()),
-        sweep=Sweep.of(points) if measure and len(points) else None,
+        sweep=SweepStatistics.of(points) if measure and len(points) else None,
         labels=labels,
         hollow_boxes=0 if labels is None or faults else _count_hollow(points, labels),
         other_names=tuple(dataset.other_names(frame_id)) if has_others else (),

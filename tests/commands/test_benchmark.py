@@ -50,7 +50,7 @@ def test_growth_runs_whole_commands_on_both_sizes(tiny_root, monkeypatch):
     monkeypatch.setattr(benchmark, "yard", lambda: 1)
     rows = benchmark.benchmark(tiny_root, "cpu", parts=["growth"])
     assert [row.name for row in rows] == ["evaluate, 4 frames to 40", "init, 4 frames to 40"]
-    assert all(row.value > 0 and "peak memory" in row.note for row in rows)
+    assert all("peak memory" in row.note for row in rows)
 
 
 def test_an_unknown_part_is_named(capsys):

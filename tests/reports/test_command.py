@@ -13,7 +13,7 @@ import pcdet
 from pcdet.cli.main import main
 from pcdet.datasets.kitti import Kitti
 from pcdet.errors import UserError
-from pcdet.reports.comparison.bought import Frame
+from pcdet.reports.comparison.bought import BoughtFrame
 from pcdet.reports.comparison.document import Chapter, compose
 from pcdet.reports.comparison.learning import plot_classes
 from pcdet.reports.comparison.provenance import versions_table
@@ -97,7 +97,9 @@ def test_a_frame_is_drawn_with_x_upwards_and_its_densities_are_per_box():
         [[30, 10, 0, 4, 2, 1, 0], [31, 10, 0, 2, 2, 2, 0], [90, 0, 0, 1, 1, 1, 0], [5, 0, 0, 1, 1, 1, 0]]
     )
     points = np.array([[30.4, 10.1, 0, 0], [30.4, 10.1, 0.9, 0]], np.float32)
-    frame = Frame.of(points, Boxes(geometry.astype("f4"), np.array([0, 1, 0, OTHER_CLASS])), (0, -20, -3, 40, 20, 1))
+    frame = BoughtFrame.of(
+        points, Boxes(geometry.astype("f4"), np.array([0, 1, 0, OTHER_CLASS])), (0, -20, -3, 40, 20, 1)
+    )
     assert frame.densities.tolist() == [1 / 8, 2 / 8, 0]
     assert np.argwhere(frame.occupied).tolist() == [[38, 39]]
     assert frame.outlines[0].mean(0).tolist() == [40, 40] and np.isnan(frame.outlines[2]).all()

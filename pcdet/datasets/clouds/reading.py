@@ -15,7 +15,7 @@ from pcdet.errors import UserError
 from pcdet.extras import MissingExtra, require
 
 _HUGE = 1e10
-"""Beyond any map's coordinates and any sensor's intensity: bytes that were not meant as this kind of number."""
+"""No map's coordinates and no sensor's intensity reach this, so such bytes were not meant as this kind of number."""
 _START_BYTES = 64
 _OTHER_KINDS = {
     "a .npy array": re.compile(rb"\x93NUMPY"),

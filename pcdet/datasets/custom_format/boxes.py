@@ -47,7 +47,7 @@ class NamedBoxes:
 
     @classmethod
     def of(cls, boxes: Boxes, classes: Sequence[str]) -> Self:
-        """Without those of other classes, which have no name."""
+        """Boxes of other classes have no name, and are left out."""
         boxes = boxes[boxes.classes != OTHER_CLASS]
         names = tuple(classes[position] for position in boxes.classes)
         return cls(boxes.geometry, names, boxes.scores if isinstance(boxes, Detections) else None)
@@ -157,7 +157,7 @@ def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool
 
 
 def format_boxes(boxes: NamedBoxes) -> str:
-    """With just the digits that give each float32 back."""
+    """Each value gets just the digits that give its float32 back."""
     lines = [[*map(str, box), name] for box, name in zip(boxes.geometry.astype(np.float32), boxes.names, strict=True)]
     if boxes.scores is not None:
         lines = [[*line, str(score)] for line, score in zip(lines, boxes.scores.astype(np.float32), strict=True)]

@@ -55,7 +55,7 @@ class CloudFolder:
         return self.clouds / self.names[frame_id]
 
     def label_files(self, frame_id: str) -> list[Path]:
-        """Those that exist. A frame should have one at most."""
+        """The label files that exist for a frame, which should have one at most."""
         name = PurePath(self.names[frame_id]).with_suffix(".txt")
         beside = self.clouds / name
         places = [self.root / LABELS / name, self.root / LABELS / f"{frame_id}.txt", beside]

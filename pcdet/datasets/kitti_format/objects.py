@@ -18,7 +18,7 @@ CLASSES = ("Car", "Pedestrian", "Cyclist", "Van", "Truck", "Person_sitting", "Tr
 DONT_CARE = "DontCare"
 UNKNOWN_ALPHA = -10
 MAX_LABELS, MAX_RESULTS = 1_000, 10_000
-"""Per frame."""
+"""A frame may have so many of each."""
 MAX_VALUE = 1e6
 """No coordinate, size or reflectance of a real frame comes near this."""
 

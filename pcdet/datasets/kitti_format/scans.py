@@ -15,7 +15,7 @@ from pcdet.ops.kernels import Kernel
 COLUMNS = 4
 
 _DOUBT = 1e-4
-"""Metres from the edge of the view within which rounding may matter."""
+"""Rounding may matter within so many metres of the edge of the view."""
 _FORMAT = "A KITTI scan holds x, y, z and reflectance for each point, as float32."
 
 

@@ -11,7 +11,7 @@ from pcdet.datasets.kitti_format.camera import PNG_SIGNATURE, USUAL_IMAGE_SIZE, 
 from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, UNKNOWN_ALPHA, format_label
 from pcdet.datasets.simulator.lidar import Sweep
-from pcdet.datasets.simulator.shapes import Street
+from pcdet.datasets.simulator.shapes import StreetScene
 
 CALIBRATION = Calibration(
     from_lidar=np.array([[0, -1, 0, 0], [0, 0, -1, -0.08], [1, 0, 0, -0.27]], np.float32),
@@ -23,7 +23,7 @@ _OCCLUSION_STEPS = (0.15, 0.5, 0.8)
 _MIN_RETURNS = 5
 
 
-def write_frame(layout: Layout, frame_id: str, scene: Street, sweep: Sweep) -> None:
+def write_frame(layout: Layout, frame_id: str, scene: StreetScene, sweep: Sweep) -> None:
     contents = {
         layout.scans: sweep.points.astype("<f4").tobytes(),
         layout.labels: _labels(scene, sweep).encode(),
@@ -40,7 +40,7 @@ def write_files(frame_id: str, contents: Mapping[FrameFolder, bytes]) -> None:
         folder[frame_id].write_bytes(content)
 
 
-def _labels(scene: Street, sweep: Sweep) -> str:
+def _labels(scene: StreetScene, sweep: Sweep) -> str:
     """An object that the LiDAR barely saw becomes a DontCare region."""
     things = [thing for thing, kind in enumerate(scene.kinds) if kind in CLASSES]
     views = CALIBRATION.view(scene.boxes[things], USUAL_IMAGE_SIZE)

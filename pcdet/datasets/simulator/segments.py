@@ -26,7 +26,7 @@ _FOLDERS = {"train": "training", "val": "validation"}
 _LABELLED = {"Car": "Vehicle", "Pedestrian": "Pedestrian", "Cyclist": "Cyclist", "pole": "Sign"}
 _FIRST_TIMESTAMP, _MICROS_PER_FRAME = 1_500_000_000_000_000, 100_000
 _CREEP = 0.04
-"""Metres that the vehicle moves in a sweep. Rays all leave from one spot, so it must stay near the noise."""
+"""The vehicle moves so many metres in a sweep. Rays all leave from one spot, so that must stay near the noise."""
 _SECOND_RETURNS = 0.08
 
 

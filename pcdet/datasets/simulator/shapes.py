@@ -37,7 +37,7 @@ _SHAPES: dict[str, list[tuple[float, ...]]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Street:
+class StreetScene:
     ground: np.ndarray
     """(a, b, c) with z = ax + by + c."""
     kinds: tuple[str, ...]
@@ -57,7 +57,7 @@ class Solids:
     """(n,): the thing of the scene that each is a part of."""
 
 
-def build_solids(scene: Street, rng: np.random.Generator) -> Solids:
+def build_solids(scene: StreetScene, rng: np.random.Generator) -> Solids:
     parts = np.array([part for kind in scene.kinds for part in _SHAPES[kind]]).reshape(-1, 8)
     things = np.repeat(np.arange(len(scene.kinds)), [len(_SHAPES[kind]) for kind in scene.kinds])
     boxes = scene.boxes[things]

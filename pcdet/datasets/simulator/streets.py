@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.datasets.simulator.shapes import Street
+from pcdet.datasets.simulator.shapes import StreetScene
 from pcdet.ops.geometry import pairwise_bev_iou
 
 _SENSOR_HEIGHT = 1.73
@@ -39,7 +39,7 @@ _KINDS = (
 )
 
 
-def random_street(rng: np.random.Generator) -> Street:
+def random_street(rng: np.random.Generator) -> StreetScene:
     ground = np.array([*rng.normal(0, 0.004, 2), rng.normal(-_SENSOR_HEIGHT, 0.02)])
     direction = rng.normal(0, 0.08)
     boxes = _buildings(direction, rng)
@@ -53,10 +53,10 @@ def random_street(rng: np.random.Generator) -> Street:
                 boxes.append(box)
     placed = np.array(boxes)
     placed[:, 2] = placed[:, :2] @ ground[:2] + ground[2] + placed[:, 5] / 2
-    return Street(ground, tuple(kinds), placed)
+    return StreetScene(ground, tuple(kinds), placed)
 
 
-def random_crossing(rng: np.random.Generator) -> Street:
+def random_crossing(rng: np.random.Generator) -> StreetScene:
     """A street in each of four directions, out to 70 m, on level ground at z = 0 and with cars of Waymo's size."""
     kinds, boxes = [], np.empty((0, 7))
     for turn in np.arange(4) * np.pi / 2:
@@ -69,7 +69,7 @@ def random_crossing(rng: np.random.Generator) -> Street:
         free = ~pairwise_bev_iou(own, boxes).any(axis=1)
         kinds += [street.kinds[thing] for thing in np.flatnonzero(free)]
         boxes = np.concatenate([boxes, own[free]])
-    return Street(np.zeros(3), tuple(kinds), boxes)
+    return StreetScene(np.zeros(3), tuple(kinds), boxes)
 
 
 def _buildings(direction: float, rng: np.random.Generator) -> list[np.ndarray]:

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
-class Entry(NamedTuple):
+class CachedFrame(NamedTuple):
     timestamp: int | None
     start: int
     stop: int
@@ -41,7 +41,7 @@ class Index:
     numbers: Sequence[int] = ()
     """Of all the segment's frames, or none if they have not been listed."""
     context: str = ""
-    entries: dict[int, Entry] = field(default_factory=dict)
+    entries: dict[int, CachedFrame] = field(default_factory=dict)
     """The frames decoded so far, in the order of `points.bin`."""
 
     @property
@@ -90,7 +90,7 @@ class CachedSegment:
             for frame in frames:
                 packed = np.empty(0, PACKED) if frame.points is None else pack(*self._clean(frame.points, frame.number))
                 file.write(packed.data)
-                context, entries[frame.number] = frame.context, Entry(frame.timestamp, rows, rows + len(packed))
+                context, entries[frame.number] = frame.context, CachedFrame(frame.timestamp, rows, rows + len(packed))
                 rows += len(packed)
                 labels += [] if frame.labels is None else [frame.labels]
             file.flush()
@@ -138,7 +138,9 @@ class CachedSegment:
         """A cache that is damaged counts as none."""
         try:
             numbers, context, rows = json.loads((self.folder / "index.json").read_bytes())
-            index = Index(numbers, context, {number: Entry(time, start, stop) for number, time, start, stop in rows})
+            index = Index(
+                numbers, context, {number: CachedFrame(time, start, stop) for number, time, start, stop in rows}
+            )
             return index if not index.rows or self._points.stat().st_size >= index.rows * PACKED.itemsize else Index()
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return Index()

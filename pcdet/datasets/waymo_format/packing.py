@@ -13,12 +13,12 @@ _STEPS_PER_METRE = 4096
 _BITS = 21
 _MIDDLE = 1 << (_BITS - 1)
 REACH = _MIDDLE // _STEPS_PER_METRE - 1
-"""In metres, along each axis. Waymo cuts its ranges off at 75."""
+"""A point may lie so many metres along each axis. Waymo cuts its ranges off at 75."""
 _INTENSITY_STEPS, _ELONGATION_STEPS, _MOST_STEPS = 65535, 16384, 65535
 
 
 def usable(points: np.ndarray) -> np.ndarray:
-    """Of six-column points, those that are finite and within reach."""
+    """The six-column points that are finite and within reach."""
     good = np.empty(len(points), np.bool_)
     _fill_usable(len(points), points, good)
     return points if good.all() else points[good]

@@ -50,7 +50,7 @@ class Frame:
     number: int
     context: str
     timestamp: int | None
-    """In microseconds. The CRB toolbox's folders have none."""
+    """It is counted in microseconds. The CRB toolbox's folders have none."""
     points: np.ndarray | None
     """As `range_images.COLUMNS` says; None where they are read in place."""
     labels: np.ndarray | None
@@ -84,7 +84,7 @@ class Segment(ABC):
 
     @abstractmethod
     def numbers(self) -> list[int]:
-        """Of all its frames, found without decoding any."""
+        """The numbers of all its frames, found without decoding any."""
 
     @abstractmethod
     def frames(self, numbers: Sequence[int]) -> Iterator[Frame]:

@@ -26,7 +26,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _waiting: ContextVar[ProcessGroup | None] = ContextVar("waiting", default=None)
-"""In process 0, while the others wait for a job: the way to them."""
+"""While the other processes wait for a job, process 0 reaches them through this group."""
 
 
 class _Job(NamedTuple):

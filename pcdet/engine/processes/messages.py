@@ -60,7 +60,7 @@ def receive(rank: int, group: dist.ProcessGroup) -> Any:
 
 
 def announce(value: object, group: dist.ProcessGroup) -> None:
-    """From process 0 to all the others, which `listen`."""
+    """Send a value from process 0 to all the others, which `listen`."""
     payload = _pack(value)
     dist.broadcast(torch.tensor([len(payload)]), 0, group)
     dist.broadcast(payload, 0, group)

@@ -33,7 +33,7 @@ class Learner:
         self.detector = detector
 
     def prepare(self, batch_sizes: set[int]) -> None:
-        """Before the first step, in all copies at once."""
+        """All copies call this at once, before the first step."""
         if self.detector.device.type == "cuda":
             self.detector.capture_graphs(batch_sizes)
 
@@ -42,7 +42,7 @@ class Learner:
         return step
 
     def losses(self, step: Step, frames: Frames, targets: Targets, generator: torch.Generator) -> Losses:
-        """Of the whole step, given this copy's share."""
+        """The losses of the whole step, given this copy's share of it."""
         return self.detector.losses(frames, targets, generator)
 
     def pool_statistics(self) -> None:

@@ -118,16 +118,16 @@ class Cell:
     """One class at one difficulty, under one kind of overlap."""
 
     pairs: Pairs
-    """Those that may match. A match counts only if its label is admitted and its detection is judged."""
+    """These pairs may match. A match counts only if its label is admitted and its detection is judged."""
     turns: np.ndarray
-    """Per pair, the difference in alpha."""
+    """Each pair differs in alpha by so much."""
     admitted: np.ndarray
-    """Per label."""
+    """Each label is admitted or not."""
     scores: np.ndarray
     """Per detection, as are the two below."""
     judged: np.ndarray
     forgiven: np.ndarray
-    """No false positive, even without a match."""
+    """A detection that is forgiven is no false positive, even without a match."""
 
     @property
     def counting(self) -> np.ndarray:

@@ -18,7 +18,7 @@ from pcdet.ops.kernels import Kernel
 
 LEVELS = (1, 2)
 RANGES = {"": (0, np.inf), "_0_30": (0, 30), "_30_50": (30, 50), "_50_inf": (50, np.inf)}
-"""By the suffix of their keys, in metres."""
+"""Each range is given in metres, under the suffix of its keys."""
 
 _FEW_POINTS = 5
 _RECALL_STEP = 0.05
@@ -96,7 +96,7 @@ def _range_figures(
 
 
 def _reaching(passed: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """At each cutoff, the total of the things that pass it."""
+    """The total of the things that pass each cutoff."""
     return np.bincount(passed, weights, len(CUTOFFS) + 1)[::-1].cumsum()[::-1][1:]
 
 

@@ -11,7 +11,7 @@ from pcdet.datasets.waymo_format.submission import FrameKey
 from pcdet.errors import UserError
 
 PACKAGES = "waymo-open-dataset-tf-2-12-0==1.6.7 protobuf==3.20.3"
-"""As tools/scripts/install_waymo_scorer.sh installs them. A wheel comes without that script."""
+"""tools/scripts/install_waymo_scorer.sh installs these, but a wheel comes without that script."""
 
 _REMEDY = (
     "Create a new environment, on Linux x86-64, and give it as --official:\n"

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from pcdet.config.layers import Layer, look_up, merge
+from pcdet.config.layers import ConfigLayer, look_up, merge
 from pcdet.interop.openpcdet_config.data import translate_augmentation, translate_data, translate_voxels
 from pcdet.interop.openpcdet_config.model import translate_model
 from pcdet.interop.openpcdet_config.reading import open_file, to_layer
@@ -12,11 +12,11 @@ from pcdet.interop.openpcdet_config.training import translate_active, translate_
 logger = logging.getLogger(__name__)
 
 
-def is_openpcdet(layer: Layer) -> bool:
+def is_openpcdet(layer: ConfigLayer) -> bool:
     return look_up(layer.settings, ("CLASS_NAMES",)) is not None
 
 
-def translate_config(path: Path, layer: Layer) -> Layer:
+def translate_config(path: Path, layer: ConfigLayer) -> ConfigLayer:
     """Our settings for the file at `path`. What we lack is refused by name, and keys that nothing reads are logged."""
     file, tools = open_file(path, layer)
     classes = [str(name.value) for name in file["CLASS_NAMES"].items()]

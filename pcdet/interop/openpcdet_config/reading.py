@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pcdet.config.inheritance import MAX_FILES
-from pcdet.config.layers import Key, Layer, blame, dotted, folded_key, look_up, merge
+from pcdet.config.layers import ConfigLayer, Key, blame, dotted, folded_key, look_up, merge
 from pcdet.config.spelling import folded, speller
 from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError
@@ -18,7 +18,7 @@ BASE = folded("_BASE_CONFIG_")
 class Entry:
     value: Any
     key: Key
-    layers: tuple[Layer, ...]
+    layers: tuple[ConfigLayer, ...]
     read: set[Key]
     """Shared by all entries of a file, and folded to one letter case."""
 
@@ -105,7 +105,7 @@ class Entry:
         return replace(self, value=value, key=(*self.key, name))
 
 
-def open_file(path: Path, layer: Layer) -> tuple[Entry, Path]:
+def open_file(path: Path, layer: ConfigLayer) -> tuple[Entry, Path]:
     """The file with its bases merged in, and the `tools` folder that its paths start from."""
     folders = [*path.resolve().parents, Path()]
     tools = next((folder for folder in folders if folder.name == "tools"), Path())
@@ -129,14 +129,14 @@ def open_file(path: Path, layer: Layer) -> tuple[Entry, Path]:
             raise UserError(f"{place}: more than {MAX_FILES} files are included. Do the bases form a circle?")
         tools = tools if Path(name).is_absolute() else found
         base = read_layer(found / name)
-        layers.insert(0, Layer(base.settings, {key + inner: at for inner, at in base.places.items()}))
+        layers.insert(0, ConfigLayer(base.settings, {key + inner: at for inner, at in base.places.items()}))
         return merge(expand(base.settings, key), own)
 
     settings = expand(layer.settings, ())
     return Entry(settings, (), tuple(layers), set()), tools
 
 
-def to_layer(tree: Mapping[str, Any], origin: str) -> Layer:
+def to_layer(tree: Mapping[str, Any], origin: str) -> ConfigLayer:
     """Replace entries by their values. A complaint about one of our keys then names the foreign key too."""
     places: dict[Key, str] = {(): origin}
 
@@ -150,4 +150,4 @@ def to_layer(tree: Mapping[str, Any], origin: str) -> Layer:
             return [unwrap(item, (*key, str(position))) for position, item in enumerate(value)]
         return value
 
-    return Layer(unwrap(tree, ()), places)
+    return ConfigLayer(unwrap(tree, ()), places)

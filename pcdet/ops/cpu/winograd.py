@@ -12,7 +12,7 @@ from pcdet.ops.kernels import Kernel
 from pcdet.ops.rounding import blocks, round_up
 
 WIDTHS = range(128, 1025, 2)
-"""Of the input. On narrower layers, the transforms cost what they save."""
+"""It pays for inputs of these widths. On narrower layers, the transforms cost what they save."""
 
 _PATCHES = 8 * TILE_ROWS
 _ROW = WIDTHS[-1] + LANES

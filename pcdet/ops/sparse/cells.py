@@ -18,13 +18,13 @@ class Cells(Protocol):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Frames, height and width."""
+        """The map's frames, height and width."""
 
     def convolved(self, stride: int) -> tuple["Cells", Wiring]:
-        """After a 3×3 convolution with zero padding."""
+        """The cells after a 3×3 convolution with zero padding, and its wiring."""
 
     def upsampled(self, stride: int) -> tuple["Cells", Wiring]:
-        """After a transposed convolution whose kernel is its stride."""
+        """The cells after a transposed convolution whose kernel is its stride, and its wiring."""
 
     def locate(self, rows: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Features, and which of them lies at each flat position in (frames, height, width)."""

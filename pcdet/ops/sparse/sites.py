@@ -16,7 +16,7 @@ from pcdet.ops.sorting import sorted_unique
 from pcdet.ops.sparse.wiring import TableWiring
 
 Triple = tuple[int, int, int]
-"""Along z, y and x."""
+"""The three values run along z, y and x."""
 
 NO_SITE = np.iinfo(np.int64).max
 

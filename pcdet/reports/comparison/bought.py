@@ -27,10 +27,10 @@ _ROW = 0.19
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class BoughtFrame:
     boxes: Boxes
     densities: np.ndarray
-    """Of each box, in points per cubic metre."""
+    """Each box has so many points per cubic metre."""
     occupied: np.ndarray
     """The pixels that hold a point, seen from above."""
     outlines: np.ndarray
@@ -56,11 +56,11 @@ class Frame:
 
 @dataclass(frozen=True)
 class Purchases:
-    """Of one variant's queried frames."""
+    """A sample of one variant's queried frames."""
 
-    frames: Sequence[Frame]
+    frames: Sequence[BoughtFrame]
     """Spread evenly over its seeds and rounds."""
-    shown: Sequence[tuple[str, Frame]]
+    shown: Sequence[tuple[str, BoughtFrame]]
     """The first picks of one seed's rounds, with their captions."""
 
     def densities(self, class_index: int) -> np.ndarray:
@@ -95,7 +95,7 @@ def plot_balance(group: Group) -> Figure:
 
 
 def plot_densities(group: Group, samples: Mapping[Variant, Purchases]) -> Figure:
-    """Of the four classes with the most boxes."""
+    """Plot the densities of the four classes with the most boxes."""
     classes = group.config.data.classes
     totals = [sum(len(sample.densities(index)) for sample in samples.values()) for index in range(len(classes))]
     shown = sorted(np.argsort(totals, kind="stable")[-4:])

@@ -15,7 +15,7 @@ from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import savings_blocks
 from pcdet.reports.figures import as_pdf, as_png, as_svg, styled
 from pcdet.reports.measures import BOXES, FRAMES, Budget
-from pcdet.reports.page import Block, Listing, Note, PageSection, Part, Picture, render
+from pcdet.reports.page import Block, Listing, Note, PagePart, PageSection, Picture, render
 from pcdet.reports.tables import Table, as_latex, as_markdown
 
 PAGE = "report.html"
@@ -117,7 +117,7 @@ def compose(chapters: Sequence[Chapter]) -> dict[str, bytes]:
             group = chapter.group
             lead = [Note(group.description), *chapter.warnings]
             title = f"Group {group.number}: " * (len(groups) > 1) + group.title
-            parts.append(Part(title, lead, chapter.sections(), group.simulated))
+            parts.append(PagePart(title, lead, chapter.sections(), group.simulated))
     texts = sheets.csv_files(groups, [chapter.budgets for chapter in chapters])
     tables = [_on_its_own(table, part) for part in parts for table in part.blocks(Table)]
     texts["tables.md"] = "\n".join(map(as_markdown, tables))
@@ -129,6 +129,6 @@ def compose(chapters: Sequence[Chapter]) -> dict[str, bytes]:
     return files | {PAGE: render(parts, list(files)).encode()}
 
 
-def _on_its_own(table: Table, part: Part) -> Table:
+def _on_its_own(table: Table, part: PagePart) -> Table:
     """Away from the page, its title must say what it is of."""
     return replace(table, title=f"{table.title} ({part.title})")

@@ -29,7 +29,7 @@ _BY_STRATEGY = {
 
 
 def cautions(group: Group, groups: Sequence[Group], left_out: Sequence[LeftOut]) -> Iterator[Note]:
-    """Those about the whole report come with its first group."""
+    """The warnings for a group. Those about the whole report come with its first."""
     if group is groups[0] and len(groups) > 1:
         others = [
             f"Group {one.number} differs in {_some(obstacles(group.runs[0], one.runs[0]))}." for one in groups[1:]
@@ -98,7 +98,7 @@ def run_listing(group: Group) -> Listing:
 
 
 def differences_table(group: Group) -> Table | None:
-    """Against the first variant."""
+    """How each variant's settings differ from those of the first."""
     first, rows = group.members[0], []
     for member in group.members:
         keys = [key for key in differing_keys([first.first, member.first]) if not key.startswith(STRATEGY_KEYS)]

@@ -37,7 +37,7 @@ class Departure:
 
 
 @dataclass(frozen=True)
-class Row:
+class PublishedRow:
     strategy: str
     ap: Mapping[str, tuple[float, ...]]
     options: Options | None = None
@@ -47,14 +47,14 @@ class Row:
 class Results:
     source: str
     at: Budget
-    rows: tuple[Row, ...]
+    rows: tuple[PublishedRow, ...]
 
 
 @dataclass(frozen=True)
 class Split:
     frames: int
     digest: str = ""
-    """Of its ids. Without one, the count must be within a hundredth."""
+    """This is the digest of its ids. Without one, the count must be within a hundredth."""
 
     def holds(self, frames: int, digest: str) -> bool:
         return self.digest in ("", digest) and math.isclose(frames, self.frames, rel_tol=0.01)
@@ -79,7 +79,7 @@ class PaperProtocol:
     options: Mapping[str, Options] | None = None
     """Where the papers' are not the strategies' defaults."""
 
-    def figures(self, variant: Variant) -> list[tuple[Results, Row]]:
+    def figures(self, variant: Variant) -> list[tuple[Results, PublishedRow]]:
         """Those that the variant can be held against. Its name has no part in this."""
         if not all(found.harmless for run in variant.runs for found in self._setup_departures(run)):
             return []
@@ -94,7 +94,7 @@ class PaperProtocol:
         if run.strategy in ("crb", "stone", "kecor") and _LABEL_ENTROPY not in run.options:
             yield Departure(STRATEGY_KEYS + _LABEL_ENTROPY, "floor, in the released code", "softmax", harmless=True)
 
-    def _rows(self, run: Run) -> list[tuple[Results, Row]]:
+    def _rows(self, run: Run) -> list[tuple[Results, PublishedRow]]:
         wanted = ("random", {}) if run.is_random else (run.strategy, self._options(run))
         rows = ((table, row) for table in self.tables for row in table.rows)
         return [(table, row) for table, row in rows if (row.strategy, row.options or {}) == wanted]

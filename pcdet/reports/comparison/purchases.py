@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pcdet.datasets.base import Dataset, open_dataset
 from pcdet.errors import UserError
-from pcdet.reports.comparison.bought import THUMBNAILS, Frame, Purchases
+from pcdet.reports.comparison.bought import THUMBNAILS, BoughtFrame, Purchases
 from pcdet.reports.comparison.runs import Group, Run, Variant
 from pcdet.run_files import IMPORTS, VAL_IDS
 from pcdet.runs.rounds import digest_of
@@ -26,9 +26,9 @@ def sample_purchases(group: Group) -> dict[Variant, Purchases | str]:
     size = min(MAX_FRAMES_EACH, MAX_FRAMES // max(1, len(group.variants)) or 1)
     data_of = _opener()
 
-    def read(pick: _Pick) -> Frame:
+    def read(pick: _Pick) -> BoughtFrame:
         dataset = data_of(pick.run)
-        return Frame.of(dataset.scans.points(pick.frame_id), dataset.labels(pick.frame_id), dataset.config.range)
+        return BoughtFrame.of(dataset.scans.points(pick.frame_id), dataset.labels(pick.frame_id), dataset.config.range)
 
     samples: dict[Variant, Purchases | str] = {}
     for variant in group.variants:
@@ -46,7 +46,7 @@ def _picks(variant: Variant) -> Iterator[_Pick]:
             yield from (_Pick(run, one.index, rank, frame_id) for rank, frame_id in enumerate(one.ids))
 
 
-def _sample(picks: Sequence[_Pick], size: int, read: Callable[[_Pick], Frame]) -> Purchases:
+def _sample(picks: Sequence[_Pick], size: int, read: Callable[[_Pick], BoughtFrame]) -> Purchases:
     size = min(size, len(picks))
     spread = [picks[(2 * place + 1) * len(picks) // (2 * size)] for place in range(size)]
     first_seed = [pick for pick in picks if pick.run is picks[0].run]

@@ -41,11 +41,11 @@ class Run:
     options: Mapping[str, Any]
     """The strategy's, where they are not its defaults."""
     validation: Fingerprint | None
-    """Of the validation frames' labels and scans, where the run kept one."""
+    """This stands for the validation frames' labels and scans, where the run kept one."""
     versions: tuple[Versions | None, ...]
     """None stands for a training that kept no record."""
     waiting: bool
-    """For people to label its next round."""
+    """The run is waiting for people to label its next round."""
 
     @property
     def config(self) -> Config:

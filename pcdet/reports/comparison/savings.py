@@ -55,7 +55,7 @@ class SeedSaving:
 
     @property
     def share_of_spent(self) -> float | None:
-        """Of all the reference's queried boxes."""
+        """The boxes needed, as a share of all that the reference queried."""
         return (
             None
             if self.needs is None or self.is_void or not self.reference.spent

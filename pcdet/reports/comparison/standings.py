@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pcdet.reports.comparison.published import PaperProtocol, Results, Row
+from pcdet.reports.comparison.published import PaperProtocol, PublishedRow, Results
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import baseline, gain
 from pcdet.reports.estimates import Estimate
@@ -103,8 +103,10 @@ def published_tables(group: Group, protocol: PaperProtocol | None) -> Iterator[T
         yield _wide(title, shown, rows, f"From {table.source}.{_method(group)}")
 
 
-def _published(group: Group, protocol: PaperProtocol | None) -> dict[Results, list[tuple[Variant, Row]]]:
-    found: dict[Results, list[tuple[Variant, Row]]] = {table: [] for table in protocol.tables} if protocol else {}
+def _published(group: Group, protocol: PaperProtocol | None) -> dict[Results, list[tuple[Variant, PublishedRow]]]:
+    found: dict[Results, list[tuple[Variant, PublishedRow]]] = (
+        {table: [] for table in protocol.tables} if protocol else {}
+    )
     for member in group.members:
         for table, row in protocol.figures(member) if protocol else ():
             found[table].append((member, row))

@@ -20,7 +20,7 @@ class Kind:
     per_frame: float
     """How many are tried. Those that would be in the way are left out."""
     setback: tuple[float, float]
-    """Metres from the edge of the road to its near side."""
+    """Its near side lies so many metres from the edge of the road."""
     aligned: bool = True
     overhang: float = 0
     """How far it may spread beyond its box, above the roofs of cars."""

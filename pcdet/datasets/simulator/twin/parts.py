@@ -32,9 +32,9 @@ class Part(NamedTuple):
     front: float = 0
     back: float = 0
     side: float = 0
-    """By what share of a block's length or width each of these faces leans inward."""
+    """Each of these faces leans inward by this share of the block's length or width."""
     corner: float = 0
-    """Metres cut off a block's upright edges."""
+    """So many metres are cut off a block's upright edges."""
 
 
 def block(x: Span, width: float, z: Span, albedo: float, y: float = 0) -> Part:
@@ -51,7 +51,7 @@ def rod(start: Span, end: Span, thickness: float, albedo: float, y: float = 0) -
 
 
 def stretched(parts: Iterable[Part], size: Size) -> list[Part]:
-    """From shares of `size` to metres."""
+    """A copy in metres, of a part that is measured in shares of `size`."""
     x, y, z = size
     return [
         Part(one.x * x, one.y * y, one.z * z, one.length * x, one.width * y, one.height * z, *one[6:]) for one in parts

@@ -22,7 +22,7 @@ class Street:
     direction: float
     left: float
     right: float
-    """Metres from the sensor to each edge of the road."""
+    """Each edge of the road lies so many metres from the sensor."""
 
     def across(self, places: np.ndarray) -> np.ndarray:
         return places[:, 1] * np.cos(self.direction) - places[:, 0] * np.sin(self.direction)

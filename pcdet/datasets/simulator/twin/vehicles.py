@@ -15,7 +15,7 @@ class _Style:
     roof_back: float
     roof_front: float
     scuttle: float
-    """Where the cabin and its roof start and end, from -0.5 at the back to 0.5 at the front."""
+    """The cabin and its roof start and end at these places, from -0.5 at the back to 0.5 at the front."""
     belt: float
     """The height of the windows' lower edge."""
     glazed_from: float = -0.5
