@@ -1,6 +1,7 @@
 """Imports users' own strategies, detectors and data sets, which register themselves."""
 
 import json
+import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from pcdet.seeding import derive_seed
 
 ENTRY_POINT_GROUP = "pcdet.strategies"
 
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+\.?(\w+)", re.MULTILINE)
 _NO_PLUGINS = ("pcdet", "pydantic", "__main__")
 
 
@@ -80,7 +82,11 @@ def source_digest(cls: type) -> str | None:
     modules = dict.fromkeys(base.__module__ for base in cls.__mro__)
     names = [name for name in modules if name.partition(".")[0] not in (*sys.stdlib_module_names, *_NO_PLUGINS)]
     files = [Path(file) for name in names if (file := getattr(sys.modules.get(name), "__file__", None))]
-    return digest(*(file.read_bytes() for file in files if file.is_file())) if files else None
+    files = [file for file in files if file.is_file()]
+    for file in files:  # The list grows by the modules beside them that they import.
+        beside = (file.with_name(f"{name}.py") for name in _IMPORT.findall(file.read_text("latin-1")))
+        files += [other for other in dict.fromkeys(beside) if other.is_file() and other not in files]
+    return digest(*(file.read_bytes() for file in files)) if files else None
 
 
 def plugin_flags(plugins: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Writing a package for a tool, and reading an export from any of them."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def write_package(folder: Path, tool: Tool, scans: Scans, frames: BoxesByFrame, 
             "Boxes that are there already are a detector's guesses: correct them, delete wrong ones and add the rest.\n"
             f"A box's own x axis, its length, points the way that the object faces. The classes are:\n\n{listed}",
         )
+
+
+def is_package(folder: Path) -> bool:
+    """Whether `write_package` wrote this folder, which people may have worked in since."""
+    readme = folder / "README.md"
+    return readme.is_file() and bool(re.match(rb"# \d+ frames to label", readme.read_bytes()))
 
 
 def read_export(path: Path) -> tuple[Tool, list[ReturnedFrame]]:

@@ -120,7 +120,7 @@ def _lay_out(source: Kitti, folder: Path, frames: int) -> None:
         first, *copies = ids[number :: len(originals)]
         points = source.scans.points(original)[::_THINNING]
         for step, frame_id in enumerate([first, *copies]):  # Exact copies would never be chosen or trained on.
-            (points + np.float32([1e-4 * step, 0, 0, 0])).tofile(kitti.scans[frame_id])
+            (points + np.array([1e-4 * step, 0, 0, 0], np.float32)).tofile(kitti.scans[frame_id])
         shutil.copyfile(source.layout.labels[original], kitti.labels[first])
         shutil.copyfile(source.layout.calibrations[original], kitti.calibrations[first])
         write_boxes(boxes[first], NamedBoxes.of(source.labels(original), source.config.classes))

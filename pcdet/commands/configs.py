@@ -29,7 +29,7 @@ def read_files(path: Path) -> list[ConfigLayer]:
     """What a config's bases say, and then what it says itself."""
     layer = read_layer(path)
     if is_run(path.parent):
-        from pcdet.runs.migration import saved_settings
+        from pcdet.runs.migration import has_every_key
 
-        layer = replace(layer, settings=saved_settings(path.parent, layer.settings))
+        layer = replace(layer, is_base=has_every_key(path.parent))
     return [translate_config(path, layer)] if is_openpcdet(layer) else inherit(path, layer)

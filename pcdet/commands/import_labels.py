@@ -1,12 +1,13 @@
 """Taking annotators' labels into a run."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pcdet.active.claiming import with_fitted_range
-from pcdet.annotation.exchange import read_export
+from pcdet.annotation.exchange import is_package, read_export
 from pcdet.annotation.returns import ImportRules, Verdict, with_known_classes, with_known_ids
 from pcdet.annotation.tool import ReturnedFrame
 from pcdet.commands.run_configs import run_config
@@ -15,7 +16,7 @@ from pcdet.config.layers import look_up
 from pcdet.config.schema import Config
 from pcdet.config.yaml_text import format_yaml, read_layer
 from pcdet.datasets.custom import Custom
-from pcdet.datasets.custom_format.store import Imports
+from pcdet.datasets.custom_format.store import Imports, packaged_clouds
 from pcdet.errors import UserError, sample_of
 from pcdet.files import write_text
 from pcdet.run_files import CONFIG, IMPORTS, is_run, run_around
@@ -34,7 +35,8 @@ class Receipt:
     """The frames that the run has asked for, and still lacks."""
     folder: Path | None
     """Where the import is kept, if it changed anything."""
-    plugins: tuple[str, ...] = ()
+    resume: str
+    """This command goes on with the run."""
 
     def table(self) -> str:
         groups = {kind.value: [one for one, verdict in self.verdicts.items() if verdict is kind] for kind in Verdict}
@@ -43,7 +45,7 @@ class Receipt:
         if self.folder is None:
             return "\n".join([*lines, "Nothing has changed."])
         go_on = "Import more, or go on without the pending frames" if self.pending else "Next"
-        return "\n".join([*lines, f"Kept in {self.folder}. {go_on}: {resume_command(self.run, self.plugins)}"])
+        return "\n".join([*lines, f"Kept in {self.folder}. {go_on}: {self.resume}"])
 
 
 def import_labels(
@@ -76,8 +78,11 @@ def import_labels(
     given_up = {*skip, *(known.intersection(skipped_there) - set(imports.files) if not only else ())}
     frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in given_up]
     frames = with_known_classes(frames, config.data.classes, rename or {}, ignore)
+    ids = [frame.id for frame in frames]
     for each in imports, theirs:
-        store.require_same_clouds([frame.id for frame in frames], each)
+        store.require_same_clouds(ids, each.clouds, each)
+    if export is not None and not sender and is_package(Path(export)):
+        store.require_same_clouds(ids, packaged_clouds(Path(export)), f"the package {export}")
     rules = ImportRules(store, imports.prelabels | theirs.prelabels, accept_unchanged, accept_empty, overrule)
     verdicts = {frame.id: rules.verdict(frame, lists_untouched) for frame in frames}
 
@@ -89,7 +94,8 @@ def import_labels(
         folder = imports.append(str(export or ""), taken, skipped)
         store.remember(list(taken))
         _widen_range(run, config, dataset)
-    return Receipt(run, verdicts, skipped, tuple(store.pending()), folder, config.plugins)
+    resume = resume_command(run, config.plugins) + (f" --data {shlex.quote(str(data))}" if data else "")
+    return Receipt(run, verdicts, skipped, tuple(store.pending()), folder, resume)
 
 
 def _open_run(run: Path, data: Path | str | None) -> tuple[Config, Custom]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from pcdet.config.data import CustomConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans, open_dataset
 from pcdet.datasets.custom import CustomScans
@@ -45,8 +44,7 @@ def predict(
 def _frames(config: Config, clouds: Sequence[Path | str]) -> tuple[Scans, list[str]]:
     if clouds:
         folder = CloudFolder.gather([Path(path) for path in clouds])
-        shared = {name: value for name, value in config.data if name in CustomConfig.model_fields}
-        return CustomScans(folder, CustomConfig.model_construct(**shared)), list(folder.names)
+        return CustomScans(folder, config.data), list(folder.names)
     dataset = open_dataset(config.data)
     ids = [frame_id for frame_id in dataset.ids("train") + dataset.ids("val") if not dataset.has_labels(frame_id)]
     if not ids:

@@ -14,7 +14,8 @@ from pcdet.datasets.custom_format.store import Imports
 from pcdet.errors import UserError
 from pcdet.run_files import CONFIG, IMPORTS, VAL_IDS
 from pcdet.runs.manifest import Manifest, SplitRecord
-from pcdet.runs.migration import read_manifest
+from pcdet.runs.migration import read_manifest, read_result
+from pcdet.runs.rounds import Purchase, Round, finished_rounds
 
 _CLOUDS_TO_RECOGNISE = 16
 
@@ -59,6 +60,16 @@ def require_recorded_validation(dataset: Dataset, run: Path) -> None:
                 f"The validation frames are no longer those that the run {run} set aside, so it may have trained on "
                 "them. Restore the split, or name the frames to score with data.val_ids or data.val_split."
             )
+
+
+def trained_on(run: Path, config: Config) -> set[str]:
+    """The frames of the config's data set that a run has trained on."""
+    manifest = read_manifest(run)
+    if manifest.config.data.root.resolve() != config.data.root.resolve():
+        return set()
+    if manifest.command == "train":
+        return set(read_result(run, manifest).purchase.ids)
+    return {name for index in range(finished_rounds(run)) for name in Purchase.read(Round(run, index).purchase).ids}
 
 
 def _holds_clouds_of(run: Path, data: CustomConfig) -> bool:

@@ -1,15 +1,17 @@
 """Predicting and scoring the validation split."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
-from pcdet.commands.run_configs import require_recorded_validation, with_recorded_validation
+from pcdet.commands.run_configs import require_recorded_validation, trained_on, with_recorded_validation
 from pcdet.config.schema import Config
 from pcdet.datasets.base import open_dataset
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
+from pcdet.errors import sample_of
 from pcdet.evaluation.scores import Scores
 from pcdet.run_files import METRICS, run_around
 from pcdet.runs.outputs import writing_into
@@ -32,4 +34,9 @@ def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
         (draft / "predictions").mkdir()
         scores = validate(detector, dataset, config, runtime, draft / "predictions")
         scores.write(draft)
+    if seen := sorted(trained_on(run, config).intersection(ids) if run else ()):
+        note = (
+            f"The run {run} trained on {len(seen)} of these {len(ids)} frames ({sample_of(seen)}), so the AP flatters."
+        )
+        return replace(scores, notes=(*scores.notes, note))
     return scores

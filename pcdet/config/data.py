@@ -33,6 +33,10 @@ class DataConfig(Section):
     """Only so many training frames are used, spread evenly through their list whatever the seed."""
     val_frames: Annotated[PositiveInt | None, Role.SPLIT] = None
     """Only so many validation frames are used, spread in the same way."""
+    bin_columns: Annotated[int, Field(ge=3), Role.SETUP] = 4
+    """A `.bin` file of custom data, or one that is named to `predict`, has so many float32 values for each point."""
+    intensity_scale: Annotated[PositiveFloat, Role.SETUP] = 1
+    """The intensities of such clouds, in any format, are divided by this and then clipped to between 0 and 1."""
 
     @property
     def asks_people(self) -> bool:
@@ -50,12 +54,6 @@ class DataConfig(Section):
                 )
 
 
-class UnloadedData(DataConfig):
-    """The stored settings of a data set whose plugin has not been imported."""
-
-    model_config = ConfigDict(extra="allow")
-
-
 class PlainApConfig(DataConfig):
     """The settings of a data set that is scored by plain AP."""
 
@@ -65,6 +63,12 @@ class PlainApConfig(DataConfig):
     """A label counts only with so many points inside it and the range. The others need not be found."""
     distance_bands: tuple[PositiveFloat, ...] = DEFAULT_BANDS
     """At these distances from the sensor, in metres, one band of the AP ends and the next begins."""
+
+
+class UnloadedData(PlainApConfig):
+    """The stored settings of a data set whose plugin has not been imported."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class ListedSplitsConfig(DataConfig):
@@ -112,9 +116,7 @@ class CustomConfig(PlainApConfig):
     imports: Annotated[Path | None, Role.SETUP | Role.DATA] = None
     """The labels in this `imports` folder of a run outrank the root's. A run's `config.yaml` finds its own."""
     bin_columns: Annotated[int, Field(ge=3)] = 4
-    """A `.bin` file has so many float32 values for each point."""
     intensity_scale: PositiveFloat = 1
-    """Stored intensities are divided by this, then clipped to between 0 and 1."""
     provisional_range: Annotated[Range | None, Role.SETUP] = None
     """`init` chose this range. While `data.range` equals it, a run widens the range to cover its first labels."""
     labelled_by_people: bool = True

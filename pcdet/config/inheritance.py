@@ -59,7 +59,9 @@ def inherit(path: Path, layer: ConfigLayer) -> list[ConfigLayer]:
         plugins = [beside(path, plugin) for plugin in _names(layer, "plugins")]
         if (key := speller(settings)("plugins")) in settings:
             settings[key] = plugins
-        layers[lineage[-1]] = ConfigLayer(settings, layer.places, bool(heirs), tuple(plugins) if is_saved else ())
+        layers[lineage[-1]] = ConfigLayer(
+            settings, layer.places, layer.is_base or bool(heirs), tuple(plugins) if is_saved else ()
+        )
 
     visit(path, layer, (), is_saved=False)
     return list(layers.values())

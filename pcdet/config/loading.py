@@ -20,6 +20,7 @@ from pcdet.config.classes import (
     with_one_spelling,
     without_other_classes,
 )
+from pcdet.config.data import PlainApConfig, UnloadedData
 from pcdet.config.inheritance import PACKAGED, bases_named_by, is_base
 from pcdet.config.layers import ConfigLayer, Key, dotted, folded_key, look_up, merge, without
 from pcdet.config.overrides import Override, apply_overrides, as_layer
@@ -78,13 +79,16 @@ def build_config(layers: Sequence[ConfigLayer]) -> Config:
         refuse((_explain_foreign(problem, settings, _foreign_keys(sections)) for problem in problems), layers)
     config = with_one_spelling(config, layers)
     checks = config.data.problems(), config.augment.problems(config.data), config.model.problems(config.data)
-    refuse(chain(*checks, misspelt_classes(config, layers)), layers)
+    refuse(chain(*checks, misspelt_classes(config, layers), _epochs_beside_steps(config, layers)), layers)
     return without_other_classes(config)
 
 
 def without_foreign_keys(settings: Mapping[str, Any]) -> Mapping[str, Any]:
     """Leave out the keys of the data sets and detectors that these settings do not name."""
-    foreign = _foreign_keys({key: find(str(look_up(settings, (key, "name")))) for key, find in NAMED_SECTIONS.items()})
+    sections = {key: find(str(look_up(settings, (key, "name")))) for key, find in NAMED_SECTIONS.items()}
+    if sections["data"] is UnloadedData:  # A data set has these options unless it says otherwise.
+        sections["data"] = PlainApConfig
+    foreign = _foreign_keys(sections)
     return without(settings, lambda key: key in foreign)
 
 
@@ -145,6 +149,14 @@ def _as_base(layer: ConfigLayer, foreign: set[Key], classes: Sequence[str]) -> C
     if Path(layer.places[()]).resolve().is_relative_to(PACKAGED.resolve()):  # In a file of the user's, it is a slip.
         settings = without(settings, lambda key: is_for_unlisted_class(key, classes))
     return replace(layer, settings=settings)
+
+
+def _epochs_beside_steps(config: Config, layers: Sequence[ConfigLayer]) -> Iterator[Problem]:
+    for layer in layers[:-1] if config.train.steps else ():
+        train = {folded(name): value for name, value in (look_up(layer.settings, ("train",)) or {}).items()}
+        # A saved config spells out every key, and so has all three.
+        if not layer.is_base and train.get("epochs") and train.get("steps") and "max_steps" not in train:
+            yield Problem.of("train.epochs would do nothing beside train.steps. Remove one of them.", "train.epochs")
 
 
 def _explain_foreign(problem: Problem, settings: Mapping[str, Any], foreign: set[Key]) -> Problem:

@@ -7,6 +7,9 @@ from pcdet.config.layers import Key, dotted
 from pcdet.config.schema import Config
 from pcdet.config.section import Role, Section
 
+PLUGIN_DIGEST = "plugin_digest"
+"""A run records the source of a plugin as a setting of this name. Where one side lacks it, nothing is known."""
+
 
 class Setting(NamedTuple):
     value: Any
@@ -45,7 +48,7 @@ def differences(old: Settings, new: Settings) -> list[Change]:
     changes = []
     for key, (_, role) in {**old, **new}.items():
         before, after = (side[key].value if key in side else None for side in (old, new))
-        if before != after:
+        if before != after and not (key.endswith(PLUGIN_DIGEST) and None in (before, after)):
             changes.append(Change(key, before, after, role))
     return changes
 

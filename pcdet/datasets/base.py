@@ -6,7 +6,8 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from pcdet.config.data import DataConfig, PlainApConfig
+from pcdet.config.data import CustomConfig, DataConfig, PlainApConfig
+from pcdet.errors import UserError
 from pcdet.registry import DATASETS
 from pcdet.structures.boxes import Labels
 
@@ -95,4 +96,10 @@ class Dataset(ABC):
 
 
 def open_dataset(config: DataConfig) -> Dataset:
+    for name in "bin_columns", "intensity_scale":
+        if not isinstance(config, CustomConfig) and getattr(config, name) != DataConfig.model_fields[name].default:
+            raise UserError(
+                f"data.{name} would do nothing to the data set '{config.name}', which has a format of its own. "
+                "Remove it, and give it with --set where you name clouds to `predict`."
+            )
     return DATASETS[config.name](config)

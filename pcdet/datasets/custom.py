@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.config.data import CustomConfig
+from pcdet.config.data import CustomConfig, DataConfig
 from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom_format.boxes import class_key, unpacked
 from pcdet.datasets.custom_format.folder import CloudFolder
-from pcdet.datasets.custom_format.store import Imports, LabelStore
+from pcdet.datasets.custom_format.store import Imports, LabelStore, cloud_digest
 from pcdet.datasets.ids import read_ids
 from pcdet.errors import UserError, sample_of
-from pcdet.files import digest, read_text
+from pcdet.files import read_text
 from pcdet.run_files import IMPORTS, is_run
 from pcdet.structures.boxes import Labels
 
@@ -30,7 +30,7 @@ _MAX_OFFSET = 200
 
 
 class CustomScans(Scans):
-    def __init__(self, folder: CloudFolder, config: CustomConfig) -> None:
+    def __init__(self, folder: CloudFolder, config: DataConfig) -> None:
         if config.point_columns > COLUMNS:
             raise UserError(f"data.point_columns is {config.point_columns}. Use 4, or 3 to leave out the intensity.")
         self._folder, self._config = folder, config
@@ -53,10 +53,8 @@ class CustomScans(Scans):
         return cloud.points
 
     def digest(self, frame_id: str) -> str:
-        """It names a cloud by its points' places, in whatever format they are stored. An empty cloud has none."""
         if frame_id not in self._digests:
-            places = self.stored_points(frame_id)[:, :3]
-            self._digests[frame_id] = digest(places.tobytes()) if len(places) else ""
+            self._digests[frame_id] = cloud_digest(self.stored_points(frame_id))
         return self._digests[frame_id]
 
     def info(self, frame_id: str) -> FrameInfo:

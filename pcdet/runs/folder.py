@@ -12,7 +12,7 @@ from pcdet.config.settings import Change, differences, settings_of
 from pcdet.errors import UserError
 from pcdet.files import write_text
 from pcdet.run_files import CONFIG, LABEL_RECORD, MANIFEST, VAL_IDS, is_run
-from pcdet.runs.manifest import PLUGIN_DIGEST, Manifest, file_digests
+from pcdet.runs.manifest import Manifest, file_digests
 from pcdet.runs.migration import read_manifest
 from pcdet.runs.rounds import Round, has_trained, require_no_gap
 from pcdet.runs.status import STATUS, Status
@@ -90,7 +90,7 @@ def _carried_over(folder: Path, began: Manifest, now: Manifest) -> Manifest:
 def _may_change(change: Change, folder: Path, began: Manifest) -> bool:
     """Whether nothing in the folder rests on the setting."""
     role, has_rounds = change.role, began.command == "train-active"
-    if Role.SETUP in role or (change.key.endswith(PLUGIN_DIGEST) and change.old is None):
+    if Role.SETUP in role:
         return True
     if not has_rounds and change.key.startswith("active."):
         return True

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pcdet.config.schema import Config
 from pcdet.config.section import Role, Section, marked_role
-from pcdet.config.settings import Setting, Settings, settings_of
+from pcdet.config.settings import PLUGIN_DIGEST, Setting, Settings, settings_of
 from pcdet.errors import UserError
 from pcdet.files import file_digest, read_text
 from pcdet.plugins import source_digest
@@ -22,7 +22,6 @@ FORMAT_VERSION = 2
 
 Command = Literal["train", "train-active"]
 
-PLUGIN_DIGEST = "plugin_digest"
 _PLUGIN_ROLES = {
     "data": Role.DATA | Role.UNTIL_FIRST_EPOCH,
     "model": Role.DETECTOR | Role.UNTIL_FIRST_EPOCH,

@@ -42,7 +42,7 @@ def read_manifest(run: Path) -> Manifest:
         return Manifest.read(run / MANIFEST)
     old = _Manifest1.read(run / MANIFEST)
     try:
-        config = Config.model_validate(saved_settings(run, read_layer(run / CONFIG).settings))
+        config = Config.model_validate(without_foreign_keys(read_layer(run / CONFIG).settings))
     except ValidationError:
         raise UserError(f"{run / CONFIG} is damaged. Restore it, or choose another --output.") from None
     simulation = simulation_in(config.data.root)
@@ -61,9 +61,9 @@ def read_manifest(run: Path) -> Manifest:
     )
 
 
-def saved_settings(run: Path, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What a run's config.yaml says. In format 1, it had the keys of every data set and detector."""
-    return without_foreign_keys(settings) if format_of(run / MANIFEST, FORMAT_VERSION) == 1 else settings
+def has_every_key(run: Path) -> bool:
+    """In format 1, a run's config.yaml had the keys of every data set and detector."""
+    return format_of(run / MANIFEST, FORMAT_VERSION) == 1
 
 
 def read_result(run: Path, manifest: Manifest) -> Result:

@@ -137,12 +137,24 @@ def test_what_a_run_has_lost_is_named(run, lost, damage):
         resume()
 
 
+def test_a_copy_without_the_hidden_files_is_still_guarded(run):
+    (run / ".labels.json").unlink()
+    whole = (labels := run / "imports/0001/labels/19.txt").read_text()
+    cut_short(labels)
+    with pytest.raises(UserError, match="has been cut short"):
+        resume()
+    labels.write_text(whole)
+    shutil.copy("clouds/00.bin", "clouds/19.bin")
+    with pytest.raises(UserError, match="holds other points"):
+        resume()
+
+
 def test_labels_do_not_pass_to_other_clouds_of_the_same_names(run):
     Path("later").mkdir()
     export_one_frame_later("later")
     pcdet.train_active(people_config(Path("later"), validation=VALIDATION), "other")
-    for source in run, run / "round_1/for_text":
-        with pytest.raises(UserError, match="holds other points than the cloud that the run"):
+    for source in run, run / "round_1/for_text", shutil.copytree(run / "round_1/for_text", "returned"):
+        with pytest.raises(UserError, match=r"holds other points than the cloud that the (run|package)"):
             pcdet.import_labels("other", source, accept_unchanged=True)
     assert imported(Path("other")) == {}
     assert saved("data.root=later").data.imports is None
@@ -162,8 +174,9 @@ def test_clouds_that_have_moved_or_changed_their_format_keep_their_labels(run):
     scores = pcdet.test(saved("data.root=moved"), CHECKPOINT, "tested")
     assert scores.metrics == json.loads((run / "round_0/metrics.json").read_text()) != {}
     assert pcdet.evaluate(run, "tested", data="moved").metrics == scores.metrics
-    assert pcdet.import_labels(run, export(Path("late"), picks(run, 1)), data="moved").pending == ()
-    assert resume("data.root=moved").last.frames == 9
+    receipt = pcdet.import_labels(run, export(Path("late"), picks(run, 1)), data="moved")
+    assert main(shlex.split(receipt.resume)[1:]) == 0
+    assert read_csv(run / "rounds.csv")[-1]["frames"] == "9"
 
 
 def test_copies_of_known_clouds_are_neither_trained_on_nor_chosen(run):
@@ -189,6 +202,9 @@ def test_a_run_is_scored_on_the_validation_frames_that_it_began_with(run):
     export(Path("everywhere/predictions"), picks(run, 0))
     assert pcdet.evaluate(run, "everywhere").metrics == recorded
     assert resume().waiting.ids == picks(run, 1)
+
+    Path("other.txt").write_text(f"18\n{picks(run, 0)[0]}")
+    assert "trained on 1 of these 2 frames" in pcdet.test(saved("data.val_ids=other.txt"), CHECKPOINT, "out").table()
 
 
 def test_select_leaves_out_the_pending_frames(run):
@@ -254,14 +270,18 @@ def test_a_plugin_counts_by_its_source_and_its_options_by_their_roles(tiny_root,
 
     runs = tmp_path / "runs"
     pcdet.train_active(configure("active.rounds=0"), runs / "a")
-    plugin.write_text(PLUGIN + "# Mended before any selection.\n")
+    plugin.write_text(PLUGIN + "\ndef mended_before_any_selection():\n    import helper\n")
+    (helper := tmp_path / "helper.py").write_text("SIGN = 1")
     pcdet.train_active(configure("active.rounds=1", "active.strategy.remark=one"), runs / "a")
     pcdet.train_active(configure("active.rounds=1", "seed=1", "active.strategy.remark=two"), runs / "b")
     with pytest.raises(UserError, match=r"active\.strategy\.power: unset -> 2"):
         pcdet.train_active(configure("active.strategy.power=2"), runs / "a")
-    plugin.write_text(PLUGIN)
-    with pytest.raises(UserError, match=r"active\.strategy\.plugin_digest"):
-        pcdet.train_active(configure(), runs / "a")
+    for edited in helper, plugin:
+        before = edited.read_text()
+        edited.write_text(f"{before}\nSIGN = -1")
+        with pytest.raises(UserError, match=r"active\.strategy\.plugin_digest"):
+            pcdet.train_active(configure(), runs / "a")
+        edited.write_text(before)
 
     del STRATEGIES._classes["sure"]
     rows = read_csv(pcdet.report(runs, tmp_path / "report").with_name("results.csv"))
@@ -311,6 +331,11 @@ def test_clouds_of_another_intensity_scale_are_refused(tiny_root, tmp_path):
         np.save(cloud := tmp_path / "cloud.npy", points * np.float32([1, 1, 1, scale]))
         with nullcontext() if scale == 1 else pytest.raises(UserError, match="intensities of frame 'cloud' reach"):
             pcdet.predict(config, tmp_path / "run/checkpoint.pth", clouds=[cloud])
+    np.save(cloud, points * np.float32([1, 1, 1, 255]))
+    scaled = tiny_config("second", tiny_root, "data.intensity_scale=255")
+    assert list(pcdet.predict(scaled, tmp_path / "run/checkpoint.pth", clouds=[cloud])) == ["cloud"]
+    with pytest.raises(UserError, match=r"data\.intensity_scale would do nothing"):
+        pcdet.train(scaled, tmp_path / "again")
 
 
 def test_equal_scores_are_reported_and_entropy_has_none_with_one_class(tiny_root, tmp_path):

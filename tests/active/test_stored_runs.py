@@ -5,11 +5,15 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 import pcdet
 from pcdet.cli.main import main
 from pcdet.engine.checkpoints import read_checkpoint
 from pcdet.engine.optimising import Optimiser
+from pcdet.registry import DATASETS
+from pcdet.reports.comparison.gathering import gather
+from pcdet.reports.comparison.grouping import obstacles
 from pcdet.runs.rounds import TrainingSet
 from tests.fixtures.configs import tiny_config_file
 from tests.fixtures.people import export, picks, truth
@@ -17,6 +21,22 @@ from tests.fixtures.runs import every_file, read_csv, read_scalars
 from tests.fixtures.stored.write import STUDY
 
 STORED = Path(__file__).parents[1] / "fixtures/stored"
+PLUGIN = """
+from pcdet.config.data import KittiConfig
+from pcdet.datasets.base import Dataset
+from pcdet.datasets.kitti import Kitti
+
+class Mine(Dataset):
+    name = "mine"
+
+    def __init__(self, config):
+        super().__init__(config)
+        kitti = Kitti(KittiConfig(name="kitti", root=config.root, classes=config.classes, range=config.range))
+        self.scans, self.listed_ids, self.labels = kitti.scans, kitti.listed_ids, kitti.labels
+        self.simulated = True
+
+    listed_ids = labels = None
+"""
 
 
 @pytest.fixture(autouse=True, params=sorted(path.name for path in STORED.glob("*.zip")))
@@ -90,3 +110,25 @@ def test_a_study_takes_on_another_strategy_and_shares_its_stored_round_0():
     assert [row["strategy"] for row in read_csv(Path("study/results.csv"))] == 2 * ["random"] + 2 * ["entropy"] + [
         "all_labels"
     ]
+
+
+def test_a_stored_run_knows_its_clouds_and_is_not_bound_to_wrong_ones():
+    right = (cloud := Path("clouds/00.bin")).read_bytes()
+    shutil.copy("clouds/02.bin", cloud)
+    assert resume("waiting") == 2
+    cloud.write_bytes(right)
+    assert resume("waiting") == 0
+
+
+def test_a_stored_run_on_a_plugins_data_set_resumes_and_is_compared_with_a_new_one(monkeypatch):
+    monkeypatch.setattr(DATASETS, "_classes", {name: DATASETS[name] for name in DATASETS.names()})
+    Path("mine.py").write_text(PLUGIN)
+    config = yaml.safe_load((path := Path("midway/config.yaml")).read_text())
+    if "waymo" not in config["data"]:
+        pytest.skip("only format 1 had the keys of other data sets")
+    path.write_text(yaml.safe_dump(config | {"plugins": ["mine.py"], "data": config["data"] | {"name": "mine"}}))
+    shutil.copytree("midway", "untouched")
+    assert resume("midway", "--set", "plugins=[mine.py]") == 0
+    del DATASETS._classes["mine"]
+    runs, _ = gather([Path("midway"), Path("untouched")])
+    assert obstacles(*runs) == []

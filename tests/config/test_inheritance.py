@@ -78,7 +78,7 @@ def test_a_base_on_the_command_line_lies_over_the_file_and_under_the_other_overr
         ("", [], 70),
         ("train: {batch_size: 1}", [], 70),
         ("train: {epochs: 3}", [], 15),
-        ("train: {Epochs: 3, steps: 9}", [], 9),
+        ("train: {Epochs: 3, max_steps: null, steps: 9}", [], 9),
         ("", ["train.epochs=3"], 15),
         ("", ["train={max_steps: 12}"], 10),
         ("", ["train.steps=9", "train.epochs=3"], 9),

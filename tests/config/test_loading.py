@@ -145,3 +145,9 @@ def test_the_tiny_preset_takes_a_users_own_classes(tmp_path):
     )
     config = load_config(path)
     assert list(config.model.anchors) == list(config.data.classes) == ["forklift", "car"]
+
+
+def test_epochs_beside_steps_are_refused(write, complaint):
+    assert "line 3: train.epochs would do nothing" in complaint(
+        write(f"base: [{BASE}]\ntrain:\n  epochs: 3\n  steps: 9")
+    )

@@ -5,16 +5,19 @@ Each import adds a numbered folder, and nothing ever changes or removes one. Lab
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 from pydantic import Field
 
+from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
 from pcdet.errors import UserError, sample_of
-from pcdet.files import creating, file_digest
+from pcdet.files import creating, digest, file_digest
 from pcdet.records import Record, Version, format_of
 from pcdet.run_files import IMPORTS, LABEL_RECORD
 from pcdet.runs.rounds import read_requests
@@ -31,6 +34,8 @@ class _Index(Version):
     source: str
     labelled: tuple[str, ...]
     skipped: tuple[str, ...]
+    digests: dict[str, str] = Field(default={})
+    """Each label file has its digest, by frame, so that an import vouches for itself wherever it is copied."""
 
 
 class _LabelRecord(Record):
@@ -52,13 +57,24 @@ class Imports:
         self.skipped: set[str] = set()
         self._record = _read_record(folder.parent) if folder and folder.name == IMPORTS else _LabelRecord()
         self.clouds = self._record.clouds
+        """Each frame that the run knows has the digest of its cloud."""
+        if folder and not self.clouds:  # The packages hold the clouds that people were sent.
+            self.clouds = {
+                name: found
+                for one in folder.parent.glob("round_*/for_*")
+                for name, found in packaged_clouds(one).items()
+            }
         requests = read_requests(folder.parent) if folder else []
         self.asked = [frame_id for request in requests for frame_id in request.ids]
         self.prelabels = {name: [Box(*row) for row in rows] for one in requests for name, rows in one.prelabels.items()}
         if folder:
             for number, path in sorted((int(path.name), path) for path in folder.glob("*") if path.name.isdecimal()):
                 self._add(number, path)
-            self._require_intact(folder)
+            for name, recorded in self._record.files.items():
+                _require_file(folder / name, recorded)
+
+    def __str__(self) -> str:
+        return f"the run {self.folder.parent}" if self.folder else "no run"
 
     def versions(self, frame_id: str) -> list[Sequence[Box]]:
         return [unpacked(read_boxes(path, strict=True)) for path in self.files.get(frame_id, ())]
@@ -74,6 +90,7 @@ class Imports:
                 for frame_id, boxes in frames.items():
                     write_boxes(path := scratch / LABELS / f"{frame_id}.txt", packed(boxes))
                     read_boxes(path, strict=True)  # What goes in stays, so it must be readable.
+                    index.digests[frame_id] = file_digest(path)
                 index.write(scratch / INDEX)
         except OSError:
             if folder.exists():
@@ -91,7 +108,7 @@ class Imports:
         # An import may be recording while the run does.
         with FileLock(run / ".labels.lock"):
             old = _read_record(run)
-            self._record = _LabelRecord(clouds={**clouds, **old.clouds}, files=files | old.files)
+            self._record = _LabelRecord(clouds={**clouds, **self.clouds, **old.clouds}, files=files | old.files)
             if self._record != old:
                 self._record.write(run / LABEL_RECORD)
         self.clouds = self._record.clouds
@@ -105,20 +122,32 @@ class Imports:
             raise UserError(f"{folder / INDEX} lists {stray!r:.80}, which is a path and no frame id. Restore the file.")
         for frame_id in index.labelled:
             self.files.setdefault(frame_id, []).append(path := folder / LABELS / f"{frame_id}.txt")
-            if not path.is_file():
-                raise UserError(f"{path} is missing. {_RESTORE}")
+            _require_file(path, index.digests.get(frame_id))
         self.skipped = self.skipped.difference(index.labelled).union(index.skipped)
         self.last_number = number
 
-    def _require_intact(self, folder: Path) -> None:
-        for name, recorded in self._record.files.items():
-            if not (path := folder / name).is_file():
-                whole = folder / Path(name).parts[0]
-                raise UserError(f"{path if whole.exists() else whole} is missing. {_RESTORE}")
-            if file_digest(path) != recorded:
-                raise UserError(
-                    f"{path} has been cut short or changed. {_RESTORE} To correct labels, import them anew."
-                )
+
+def _require_file(path: Path, recorded: str | None) -> None:
+    if not path.is_file():
+        lost = [place for place in (path, *path.parents[:2]) if not place.exists() and place.name != IMPORTS]
+        raise UserError(f"{lost[-1] if lost else path} is missing. {_RESTORE}")
+    if recorded and file_digest(path) != recorded:
+        raise UserError(f"{path} has been cut short or changed. {_RESTORE} To correct labels, import them anew.")
+
+
+def cloud_digest(points: np.ndarray) -> str:
+    """It names a cloud by its points' places, in whatever format they are stored. An empty cloud has none."""
+    return digest(points[:, :3].tobytes()) if len(points) else ""
+
+
+def packaged_clouds(package: Path) -> dict[str, str]:
+    """The digests of the clouds in a package for annotators, by frame."""
+    digests = {}
+    # labelCloud may realign a cloud, and then keeps the one that was sent in a folder of its own.
+    for path in sorted(package.rglob("*.pcd"), key=lambda path: path.parent.name == "original_pointclouds"):
+        with suppress(UserError):
+            digests[path.stem] = cloud_digest(read_cloud(path).points)
+    return digests
 
 
 def _read_record(run: Path) -> _LabelRecord:
@@ -128,8 +157,8 @@ def _read_record(run: Path) -> _LabelRecord:
 class LabelStore:
     """Every command reads the labels of the user's own clouds through this."""
 
-    def __init__(self, folder: CloudFolder, imports: Imports, cloud_digest: Callable[[str], str]) -> None:
-        self.imports, self._folder, self._cloud_digest = imports, folder, cloud_digest
+    def __init__(self, folder: CloudFolder, imports: Imports, digest_of: Callable[[str], str]) -> None:
+        self.imports, self._folder, self._digest_of = imports, folder, digest_of
         self._copied = {frame_id for frame_id in imports.prelabels if self._holds_prelabels(frame_id)}
         if self._copied:
             logger.warning(
@@ -146,7 +175,7 @@ class LabelStore:
         )
 
     def boxes(self, frame_id: str) -> NamedBoxes:
-        self.require_same_clouds([frame_id], self.imports)
+        self.require_same_clouds([frame_id], self.imports.clouds, self.imports)
         return read_boxes(self.origin(frame_id))
 
     def origin(self, frame_id: str) -> Path:
@@ -159,18 +188,16 @@ class LabelStore:
 
     def remember(self, ids: Sequence[str]) -> None:
         """Tie these frames to the clouds that they have now."""
-        self.require_same_clouds(ids, self.imports)
-        self.imports.record({frame_id: self._cloud_digest(frame_id) for frame_id in ids})
+        self.require_same_clouds(ids, self.imports.clouds, self.imports)
+        self.imports.record({frame_id: self._digest_of(frame_id) for frame_id in ids})
 
-    def require_same_clouds(self, ids: Iterable[str], imports: Imports) -> None:
-        """Refuse frames whose clouds are not the ones that a run, this or another, knows under their names."""
-        if changed := [one for one in ids if one in imports.clouds and imports.clouds[one] != self._cloud_digest(one)]:
-            assert imports.folder is not None
+    def require_same_clouds(self, ids: Iterable[str], known: Mapping[str, str], owner: object) -> None:
+        """Refuse frames whose clouds are not the ones that a run or a package has under their names."""
+        if changed := [one for one in ids if one in known and known[one] != self._digest_of(one)]:
             raise UserError(
-                f"{self._folder.cloud(changed[0])} holds other points than the cloud that the run "
-                f"{imports.folder.parent} knows as '{changed[0]}', so that frame's labels do not belong to it. "
-                "Restore the clouds. If they are the same scans, only saved with other rounding, start a new run, "
-                "copy the label files out of this one, and import the copies."
+                f"{self._folder.cloud(changed[0])} holds other points than the cloud that {owner} knows as "
+                f"'{changed[0]}', so that frame's labels do not belong to it. Restore the clouds. If they are the same "
+                "scans, only saved with other rounding, copy the label files alone, and import those into a new run."
             )
 
     def _holds_prelabels(self, frame_id: str) -> bool:
