@@ -65,15 +65,10 @@ class HumanOracle:
 
     def order_first(self, this: Round) -> None:
         """The frames that have labels, or if they hold no box, a spread-out batch; and the validation frames."""
-        dataset, config = self._dataset, self._config
-        unlabelled = self._unlabelled(dataset.ids("train"))
-        if any(map(len, self._held.values())) or not unlabelled:
-            require_learnable(self._held, config.data, more_frames=False)
+        chosen = Selection.of(()) if any(map(len, self._held.values())) else self._spread_out()
+        if not chosen.ids:
+            require_learnable(self._held, self._config.data, more_frames=False)
             chosen = Selection.of(self._held)
-        else:
-            chosen = choose_originals(
-                dataset, unlabelled, lambda ids: Selection.of(spread_out(ids, dataset.scans, config))
-            )
         self._ask(this, chosen, {})
 
     def order(self, this: Round, chosen: Selection, labelled: Labelled, detector: Detector, box_limit: float) -> None:
@@ -100,6 +95,10 @@ class HumanOracle:
         has_begun = any(map(self._dataset.has_labels, request.training)) and any(map(len, held.values()))
         if not has_begun and self._unlabelled(request.training):
             return None
+        if not any(map(len, held.values())) and (more := self._spread_out().ids):
+            logger.info("No labelled frame holds an object, so the run asks for %d more.", len(more))
+            self._ask(this, Selection.of([*request.training, *more]), {}, request.batches + 1)
+            return self.deliver(this, labelled)
         require_learnable(held, self._config.data, more_frames=False)
         TrainingSet.of(held).write(this.training_set)
         added = (frame_id for frame_id in held if frame_id not in labelled)
@@ -114,16 +113,26 @@ class HumanOracle:
                 tuple(self._unlabelled(request.validation)),
             )
             if training or validation:
-                packages.append(Package(self._package(Round(self._run, index)), training, validation))
+                packages.append(Package(self._package(Round(self._run, index), request), training, validation))
         tool = self._tool
         return Waiting(self._run, tool.title, tool.how_to, tuple(packages), self._config.plugins) if packages else None
 
-    def _ask(self, this: Round, selection: Selection, prelabels: dict[str, tuple[Prelabel, ...]]) -> None:
+    def _spread_out(self) -> Selection:
+        dataset, unlabelled = self._dataset, self._unlabelled(self._dataset.ids("train"))
+        return choose_originals(
+            dataset, unlabelled, lambda ids: Selection.of(spread_out(ids, dataset.scans, self._config))
+        )
+
+    def _ask(
+        self, this: Round, selection: Selection, prelabels: dict[str, tuple[Prelabel, ...]], batches: int = 1
+    ) -> None:
         # Validation frames get no pre-labels, which would bias the scores towards the detector that drew them.
         validation = self._unlabelled(self._dataset.ids("val")) if this.index == 0 else []
-        self._store.remember(selection.ids)
+        self._store.remember([frame_id for frame_id in selection.ids if frame_id in self._usable])
         selection.write(this.folder)
-        Request(training=tuple(selection.ids), validation=tuple(validation), prelabels=prelabels).write(this.request)
+        Request(
+            training=tuple(selection.ids), validation=tuple(validation), prelabels=prelabels, batches=batches
+        ).write(this.request)
 
     def _prelabels(self, ids: list[str], detector: Detector) -> dict[str, tuple[Prelabel, ...]]:
         if (least := self._config.active.prelabel_score) is None:
@@ -137,12 +146,12 @@ class HumanOracle:
     def _pack(self, this: Round, request: Request) -> None:
         """A package that exists is left alone: people may be working in it."""
         pending = {one: [Box(*row) for row in request.prelabels.get(one, ())] for one in self._unlabelled(request.ids)}
-        if pending and not (folder := self._package(this)).exists():
+        if pending and not (folder := self._package(this, request)).exists():
             write_package(folder, self._tool, self._dataset.scans, pending, self._config.data.classes)
             logger.info("Packed %d frames for %s in %s.", len(pending), self._tool.title, folder)
 
-    def _package(self, this: Round) -> Path:
-        return this.folder / f"for_{self._tool.name}"
+    def _package(self, this: Round, request: Request) -> Path:
+        return this.folder / (f"for_{self._tool.name}" + f"_{request.batches}" * (request.batches > 1))
 
     def _unlabelled(self, ids: Iterable[str]) -> list[str]:
         return [frame_id for frame_id in ids if frame_id in self._usable and not self._dataset.has_labels(frame_id)]

@@ -1,21 +1,29 @@
 """CVAT's "Datumaro 3D" format."""
 
+import logging
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from pcdet.annotation.export import ExportFile, Many
-from pcdet.annotation.tool import BoxesByFrame, Length, Number, ReturnedFrame, Tool, heading_of, write_json
+from pcdet.annotation.tool import BoxesByFrame, Length, Number, ReturnedFrame, Tool, as_pairs, heading_of, write_json
 from pcdet.datasets.custom_format.boxes import Box
 from pcdet.errors import UserError
 
+logger = logging.getLogger(__name__)
+
 
 class _Attributes(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    track_id: int | str | None = None
+    keyframe: bool = True
+    """Otherwise nobody drew the box, and CVAT has copied or interpolated it along a track."""
     outside: bool = False
-    """The end of a track: its object has left."""
+    """The track ends here, since its object has left."""
 
 
 class _Cuboid(BaseModel):
@@ -64,6 +72,7 @@ class Cvat(Tool):
     clouds = "point_clouds/default"
     how_to = (
         "In a new CVAT project, choose Import dataset, the format Datumaro 3D and the package's upload.zip. "
+        "Draw each box as a Shape, not as a Track, which CVAT would copy into the later frames. "
         "When done, export as Datumaro 3D."
     )
     lists_untouched_frames = True
@@ -93,11 +102,39 @@ class Cvat(Tool):
         for file in files:
             subset = file.parse(_SUBSET)
             names = [label.name for label in subset.categories.label.labels]
-            for item in subset.items:
-                cuboids = (one for one in item.annotations if isinstance(one, _Cuboid) and not one.attributes.outside)
+            for item, cuboids in zip(subset.items, _drawn(subset.items, file), strict=True):
                 boxes = [_box(cuboid, names, f"{file.path}, frame '{item.id}'") for cuboid in cuboids]
                 # An id keeps the folders of the zip that was uploaded.
                 yield ReturnedFrame(item.id.replace("\\", "/"), boxes, file.path)
+
+
+def _drawn(items: Sequence[_Item], file: ExportFile) -> list[list[_Cuboid]]:
+    """Each frame's boxes, without those that CVAT has copied along a track."""
+    frames = [[one for one in item.annotations if isinstance(one, _Cuboid)] for item in items]
+    keyframes = {_identity(one) for cuboids in frames for one in cuboids if one.attributes.keyframe}
+    shown = [[one for one in cuboids if not one.attributes.outside] for cuboids in frames]
+    copies = [
+        (item, one)
+        for item, cuboids in zip(items, shown, strict=True)
+        for one in cuboids
+        if not one.attributes.keyframe
+    ]
+    if guess := next(((item, one) for item, one in copies if _identity(one) not in keyframes), None):
+        raise UserError(
+            f"{file.path}, frame '{guess[0].id}': CVAT has interpolated a box of track {guess[1].attributes.track_id}, "
+            "and these frames need not follow each other. Make it a keyframe if it is right, or mark it as outside."
+        )
+    if copies:
+        logger.warning(
+            "%s: left out %d box(es) that CVAT copied along an open track, as into frame '%s'. "
+            "If an object really is there, make its box a keyframe.",
+            *(file.path, len(copies), copies[0][0].id),
+        )
+    return [[one for one in cuboids if one.attributes.keyframe] for cuboids in shown]
+
+
+def _identity(cuboid: _Cuboid) -> tuple[object, ...]:
+    return cuboid.attributes.track_id, cuboid.position, cuboid.scale
 
 
 def _cuboid(index: int, box: Box, classes: Sequence[str]) -> dict[str, object]:
@@ -116,4 +153,5 @@ def _cuboid(index: int, box: Box, classes: Sequence[str]) -> dict[str, object]:
 def _box(cuboid: _Cuboid, names: Sequence[str], source: str) -> Box:
     if not 0 <= cuboid.label_id < len(names):
         raise UserError(f"{source}: label_id is {cuboid.label_id}, but there are {len(names)} labels. Export again.")
-    return Box(*cuboid.position, *cuboid.scale, heading_of(*cuboid.rotation, source), names[cuboid.label_id])
+    pairs = as_pairs(cuboid.attributes.track_id, cuboid.attributes.model_extra or {})
+    return Box(*cuboid.position, *cuboid.scale, heading_of(*cuboid.rotation, source), names[cuboid.label_id], pairs)

@@ -1,6 +1,7 @@
 """labelCloud's label folder. We write `centroid_abs`, and read every format that is in the LiDAR's frame."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -44,8 +45,13 @@ class _VerticesFile(BaseModel):
     objects: Many[_Vertices]
 
 
+class _Origin(BaseModel):
+    version: str = ""
+
+
 class _Settings(BaseModel):
     format: str
+    created_with: _Origin = _Origin()
 
 
 _CENTROIDS, _VERTICES, _FORMAT = TypeAdapter(_CentroidFile), TypeAdapter(_VerticesFile), TypeAdapter(_Settings)
@@ -77,15 +83,17 @@ class LabelCloud(Tool):
         return [file for file in files if file.path.parent in folders]
 
     def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]:
-        formats = {file.path.parent: file.parse(_FORMAT).format.lower() for file in files if _is_settings(file)}
+        formats = {file.path.parent: file.parse(_FORMAT) for file in files if _is_settings(file)}
         for file in files:
-            if (style := formats.get(file.path.parent)) is None:
+            if (settings := formats.get(file.path.parent)) is None:
                 raise UserError(
                     f"{file.path} comes without labelCloud's {_SETTINGS}, which alone tells degrees from radians. "
                     "Import the whole folder of labels, with that file in it."
                 )
-            if not _is_settings(file) and file.kind == (".txt" if style.startswith("kitti") else ".json"):
-                yield ReturnedFrame(file.path.stem, _boxes(file, style), file.path)
+            if not _is_settings(file) and file.kind == (
+                ".txt" if settings.format.lower().startswith("kitti") else ".json"
+            ):
+                yield ReturnedFrame(file.path.stem, _boxes(file, settings), file.path)
 
 
 def _is_settings(file: ExportFile) -> bool:
@@ -102,8 +110,8 @@ def _object(box: Box) -> dict[str, object]:
     }
 
 
-def _boxes(file: ExportFile, style: str) -> list[Box]:
-    match style:
+def _boxes(file: ExportFile, settings: _Settings) -> list[Box]:
+    match style := settings.format.lower():
         case "centroid_abs" | "centroid_rel":
             unit = math.radians(1) if style == "centroid_abs" else 1
             return [_from_centroid(one, unit, file) for one in file.parse(_CENTROIDS).objects]
@@ -111,7 +119,10 @@ def _boxes(file: ExportFile, style: str) -> list[Box]:
             return [_from_vertices(one, file) for one in file.parse(_VERTICES).objects]
         case "kitti_untransformed":
             lines = enumerate(map(str.split, file.text.splitlines()), 1)
-            return [_from_columns(words, f"{file.path}, line {number}") for number, words in lines if words]
+            boxes = [_from_columns(words, f"{file.path}, line {number}") for number, words in lines if words]
+            if re.match(r"v?(0\.|1\.0(\D|$))", settings.created_with.version):  # Until 1.1, the length came first.
+                return [box._replace(length=box.height, height=box.length) for box in boxes]
+            return boxes
     raise UserError(
         f"{file.path} is in labelCloud's format '{style}', which pcdet does not read. "
         "Use centroid_abs, centroid_rel, vertices or kitti_untransformed."
@@ -120,6 +131,12 @@ def _boxes(file: ExportFile, style: str) -> list[Box]:
 
 def _from_centroid(one: _Centroid, unit: float, file: ExportFile) -> Box:
     at, size, turn = one.centroid, one.dimensions, one.rotations
+    low, high = (-math.tau, math.tau) if unit == 1 else (0, 360)
+    if not low <= turn.z <= high:
+        raise UserError(
+            f"{file.path}: a '{one.name}' is turned by {turn.z:g}, which labelCloud never writes in the format that "
+            f"{_SETTINGS} names. Name centroid_abs there for degrees from 0 to 360, or centroid_rel for radians."
+        )
     # The tool turns by Rz·Ry·Rx, so its angle about z is the heading however the box leans.
     lean = heading_of(turn.x * unit, turn.y * unit, 0, file.path)
     heading = math.remainder(turn.z * unit + lean, math.tau)

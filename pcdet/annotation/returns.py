@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 
 from pcdet.annotation.tool import ReturnedFrame
-from pcdet.datasets.custom_format.boxes import Box, class_key, same_boxes
+from pcdet.datasets.custom_format.boxes import Box, class_key, same_boxes, unpacked
 from pcdet.datasets.custom_format.folder import frame_id
 from pcdet.datasets.custom_format.store import LabelStore
 from pcdet.errors import UserError, sample_of, suggest
 
 _MAX_DEPTH = 8
+_LABEL_FOLDERS = ("label", "labels")
 _TOOL_FOLDERS = {"label", "labels", "lidar", "points", "pointclouds", "point_clouds", "default", "velodyne"}
 """A tool keeps clouds and labels apart in these, so they say nothing about which frame a file belongs to."""
 
@@ -25,6 +27,7 @@ class Verdict(Enum):
     PRELABELS = "not taken: they hold our pre-labels, unchanged. If people have checked them, add --accept-unchanged"
     EMPTY = "not taken: they have no boxes, and may be untouched. If people found them empty, add --accept-empty"
     UNTOUCHED = "not taken: they look untouched, and have labels already. To replace those, add --overrule"
+    EMPTIED = "not taken: they have no boxes, where there were some. To replace those, add --overrule"
     OUTDATED = "not taken: these labels have been corrected since. To go back to them, add --overrule"
     SKIPPED = "not taken: they are skipped. To take them after all, add --overrule"
 
@@ -61,6 +64,9 @@ class ImportRules:
             return Verdict.EMPTY
         if any(same_boxes(frame.boxes, older) for older in versions[:-1]) and not self.overrule:
             return Verdict.OUTDATED
+        paid = versions[-1] if versions else unpacked(self.store.boxes(frame.id)) if has_labels else frame.boxes
+        if paid and not frame.boxes and not self.overrule:  # A failed copy leaves empty files.
+            return Verdict.EMPTIED
         return Verdict.CORRECTED if versions else Verdict.NEW
 
 
@@ -69,14 +75,14 @@ def _adds_attributes(new: Sequence[Box], old: Sequence[Box]) -> bool:
 
 
 def with_known_ids(
-    frames: Iterable[ReturnedFrame], known: Collection[str], only: Collection[str]
+    frames: Iterable[ReturnedFrame], known: Collection[str], only: Collection[str], export: Path
 ) -> list[ReturnedFrame]:
     """Each frame once, under the data set's spelling of its id. If `only` names any, just those."""
     by_key = _by_short_id(known) | {one.casefold(): one for one in known}
     found: dict[str, ReturnedFrame] = {}
     unknown = []
     for frame in frames:
-        name = next((by_key[key] for key in _possible_ids(frame) if key in by_key), None)
+        name = next((by_key[key] for key in _possible_ids(frame, export) if key in by_key), None)
         if only and name not in only:
             continue
         if name is None:
@@ -94,11 +100,18 @@ def with_known_ids(
     return list(found.values())
 
 
-def _possible_ids(frame: ReturnedFrame) -> list[str]:
-    """The longest first. Files may lie in subfolders as their clouds do, and a cloud's id has those in it."""
-    folders = [name for name in frame.source.parent.parts[-_MAX_DEPTH:] if name.lower() not in ("label", "labels")]
-    parts = [*folders, *frame.id.split("/")[-_MAX_DEPTH:]]
-    return [frame_id("/".join(parts[start:])).casefold() for start in range(len(parts))]
+def _possible_ids(frame: ReturnedFrame, export: Path) -> list[str]:
+    """Files may lie in subfolders as their clouds do, and a cloud's id has those in it.
+
+    The longest path within the export comes first. The folders above it count only for a frame that has no other name.
+    """
+    folders = [
+        (depth, name) for depth, name in enumerate(frame.source.parent.parts) if name.lower() not in _LABEL_FOLDERS
+    ]
+    above = sum(depth < len(export.parts) for depth, _ in folders[-_MAX_DEPTH:])
+    parts = [*(name for _, name in folders[-_MAX_DEPTH:]), *frame.id.split("/")[-_MAX_DEPTH:]]
+    starts = [*range(above, len(parts)), *reversed(range(above))]
+    return [frame_id("/".join(parts[start:])).casefold() for start in starts]
 
 
 def _by_short_id(known: Collection[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from pcdet.annotation.export import ExportFile, Many
-from pcdet.annotation.tool import BoxesByFrame, Length, ReturnedFrame, Tool, Xyz, heading_of, write_json
+from pcdet.annotation.tool import BoxesByFrame, Length, ReturnedFrame, Tool, Xyz, as_pairs, heading_of, write_json
 from pcdet.datasets.custom_format.boxes import Box
 
 
@@ -25,9 +25,17 @@ class _Pose(BaseModel):
 class _Object(BaseModel):
     obj_type: str
     psr: _Pose
+    obj_id: int | str | None = None
+    obj_attr: str | None = None
 
 
-_OBJECTS = TypeAdapter(Many[_Object])
+class _Frame(BaseModel):
+    """The tool's fusion branch wraps the objects in this."""
+
+    objs: Many[_Object]
+
+
+_OBJECTS, _FRAME = TypeAdapter(Many[_Object]), TypeAdapter(_Frame)
 
 
 class SustechPoints(Tool):
@@ -38,7 +46,7 @@ class SustechPoints(Tool):
         "The package is one scene: copy or link it into SUSTechPOINTS' data folder. "
         "When done, that scene's folder is the export."
     )
-    lists_untouched_frames = False
+    lists_untouched_frames = True  # One Save writes a file for every frame that the tool has loaded ahead.
 
     def write(self, folder: Path, frames: BoxesByFrame, classes: Sequence[str]) -> None:
         (folder / "label").mkdir()  # The tool cannot save without it.
@@ -52,12 +60,16 @@ class SustechPoints(Tool):
 
     def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
         jsons = [file for file in files if file.kind == ".json"]
-        folders = {file.path.parent for file in jsons if file.folder_name == "label" or file.text.lstrip()[:1] == "["}
+        marked = (
+            file for file in jsons if file.folder_name == "label" or '"psr"' in file.text or file.text.strip() == "[]"
+        )
+        folders = {file.path.parent for file in marked}
         return [file for file in jsons if file.path.parent in folders]
 
     def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]:
         for file in files:
-            yield ReturnedFrame(file.path.stem, [_box(one, file) for one in file.parse(_OBJECTS)], file.path)
+            objects = file.parse(_FRAME).objs if '"objs"' in file.text else file.parse(_OBJECTS)
+            yield ReturnedFrame(file.path.stem, [_box(one, file) for one in objects], file.path)
 
 
 def _object(box: Box, number: int) -> dict[str, object]:
@@ -68,4 +80,5 @@ def _object(box: Box, number: int) -> dict[str, object]:
 
 def _box(one: _Object, file: ExportFile) -> Box:
     at, size, turn = one.psr.position, one.psr.scale, one.psr.rotation
-    return Box(at.x, at.y, at.z, size.x, size.y, size.z, heading_of(turn.x, turn.y, turn.z, file.path), one.obj_type)
+    heading, pairs = heading_of(turn.x, turn.y, turn.z, file.path), as_pairs(one.obj_id, {"attr": one.obj_attr})
+    return Box(at.x, at.y, at.z, size.x, size.y, size.z, heading, one.obj_type, pairs)

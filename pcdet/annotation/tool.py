@@ -3,10 +3,12 @@
 import json
 import logging
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Annotated, ClassVar, NamedTuple
+from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 
@@ -17,6 +19,7 @@ from pcdet.structures.boxes import MIN_SIZE
 
 logger = logging.getLogger(__name__)
 
+_OUR_KEYS = ("track", "origin", "role", "vx", "vy")
 _MAX_TILT = math.radians(15)
 
 Number = Annotated[float, Field(gt=-1e7, lt=1e7, allow_inf_nan=False)]
@@ -78,6 +81,19 @@ class Tool(ABC):
 
     @abstractmethod
     def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]: ...
+
+
+def as_pairs(track: object, attributes: Mapping[str, object]) -> str:
+    """A box's track and its attributes, as in plain labels. Those that are empty or off are left out."""
+    pairs = {} if track in (None, "") else {"track": track}
+    for name, value in attributes.items():
+        if value is not False and value not in (None, ""):
+            key = re.sub(r"\W", "_", name.lower(), flags=re.ASCII)
+            # A tool's own `role` or `vx` must not take on our meaning.
+            pairs[f"tool_{key}" if key in _OUR_KEYS or not key[:1].isalpha() else key] = value
+    return " ".join(
+        f"{key}={quote(str(value).lower() if value is True else str(value))}" for key, value in pairs.items()
+    )
 
 
 def write_json(path: Path, contents: object) -> None:

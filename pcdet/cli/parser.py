@@ -119,8 +119,9 @@ def _returns(command: ArgumentParser) -> None:
     _moved_data(command)
     switch = partial(command.add_argument, action="store_true")
     switch("--accept-unchanged", help="people have checked the pre-labels that came back unchanged")
-    switch("--accept-empty", help="people have checked the frames that CVAT or labelCloud lists without boxes")
-    switch("--overrule", help="take skipped frames, outdated labels, and untouched frames over labelled ones")
+    switch("--accept-empty", help="people have checked the frames that a tool lists without boxes")
+    switch("--overrule", help="take skipped frames, outdated labels, and empty or untouched frames over labelled ones")
+    switch("--dry-run", help="say what would become of each frame, and change nothing")
 
 
 def _renaming(text: str) -> tuple[str, str]:

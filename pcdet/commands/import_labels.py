@@ -1,5 +1,6 @@
 """Taking annotators' labels into a run."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -60,15 +61,18 @@ def import_labels(
     accept_empty: bool = False,
     overrule: bool = False,
     data: Path | str | None = None,
+    dry_run: bool = False,
 ) -> Receipt:
     """Add a tool's export, or another run's imports, to `run`. All of it is checked before anything is written."""
     run = Path(run)
     if export is None and not skip:
         raise UserError("Nothing to import. Give the folder or zip that the tool exported, or frames to --skip.")
-    config, dataset = _open_run(run, data)
+    config, dataset = _open_run(run, data, skip)
     store, imports = dataset.store, dataset.store.imports
     known = set(dataset.folder.names)
-    if unknown := sorted(set(skip).difference(known, imports.asked, imports.files, imports.skipped)):
+    if unknown := sorted(
+        set(skip).difference(known, imports.asked, imports.files, imports.skipped, dataset.splits["val"])
+    ):
         raise UserError(f"--skip: {run} has no frame {sample_of(unknown)}. Use the ids of its selection.csv files.")
 
     # What comes out of another run was drawn on that run's clouds, and its packages hold that run's pre-labels.
@@ -76,7 +80,9 @@ def import_labels(
     theirs = Imports(sender / IMPORTS) if sender else imports
     frames, lists_untouched, skipped_there = _read(Path(export), run, theirs) if export is not None else ([], False, [])
     given_up = {*skip, *(known.intersection(skipped_there) - set(imports.files) if not only else ())}
-    frames = [frame for frame in with_known_ids(frames, known, set(only)) if frame.id not in given_up]
+    frames = [
+        frame for frame in with_known_ids(frames, known, set(only), Path(export or run)) if frame.id not in given_up
+    ]
     frames = with_known_classes(frames, config.data.classes, rename or {}, ignore)
     ids = [frame.id for frame in frames]
     for each in imports, theirs:
@@ -88,17 +94,18 @@ def import_labels(
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
     skipped, folder = tuple(sorted(given_up - imports.skipped)), None
-    if taken or skipped:
+    if (taken or skipped) and not dry_run:
         for frame_id in taken:
             dataset.scans.digest(frame_id)  # A cloud that cannot be read must stop the import before it is written.
-        folder = imports.append(str(export or ""), taken, skipped)
+        folder = imports.append(os.fsencode(export or "").decode(errors="replace"), taken, skipped)
         store.remember(list(taken))
         _widen_range(run, config, dataset)
     resume = resume_command(run, config.plugins) + (f" --data {shlex.quote(str(data))}" if data else "")
-    return Receipt(run, verdicts, skipped, tuple(store.pending()), folder, resume)
+    pending = tuple(frame_id for frame_id in store.pending() if frame_id not in taken and frame_id not in given_up)
+    return Receipt(run, verdicts, skipped, pending, folder, resume)
 
 
-def _open_run(run: Path, data: Path | str | None) -> tuple[Config, Custom]:
+def _open_run(run: Path, data: Path | str | None, skip: Sequence[str]) -> tuple[Config, Custom]:
     """The run may be in use."""
     if not is_run(run):
         raise UserError(f"{run} is not a pcdet run. Give the --output of `pcdet train-active`, then the export.")
@@ -108,7 +115,7 @@ def _open_run(run: Path, data: Path | str | None) -> tuple[Config, Custom]:
             f"{run} is a run that asks for no labels. Only `pcdet train-active` does, on data that `pcdet init` "
             "has set up, with data.labelled_by_people on."
         )
-    return config, Custom(config.data)
+    return config, Custom(config.data, given_up=skip)
 
 
 def _widen_range(run: Path, config: Config, dataset: Custom) -> None:

@@ -84,13 +84,15 @@ class Custom(Dataset):
     config: CustomConfig
     scans: CustomScans
 
-    def __init__(self, config: CustomConfig) -> None:
+    def __init__(self, config: CustomConfig, given_up: Collection[str] = ()) -> None:
+        """A validation frame may have lost its cloud if it is skipped, or about to be `given_up`."""
         super().__init__(config)
+        imports = _read_imports(config.imports)
         self.folder = CloudFolder.scan(config.root, config.cloud_folder)
         self.scans = CustomScans(self.folder, config)
-        self.splits = _split(self.folder, config)
+        self.splits = _split(self.folder, config, {*imports.skipped, *given_up})
         """These include the frames that have been skipped."""
-        self.store = LabelStore(self.folder, _read_imports(config.imports), self.scans.digest)
+        self.store = LabelStore(self.folder, imports, self.scans.digest)
         self._reported_copies: set[str] = set()
         self._probe()
 
@@ -148,11 +150,12 @@ def require_centred(points: np.ndarray, path: Path) -> None:
         )
 
 
-def _split(folder: CloudFolder, config: CustomConfig) -> dict[Split, list[str]]:
+def _split(folder: CloudFolder, config: CustomConfig, skipped: Collection[str]) -> dict[Split, list[str]]:
     ids = list(folder.names)
     if config.val_ids is not None:
-        listed = read_validation_ids(config.val_ids, folder)
-        return {"train": [one for one in ids if one not in listed], "val": [one for one in ids if one in listed]}
+        listed = read_validation_ids(config.val_ids, folder, skipped)
+        validation = [*(one for one in ids if one in listed), *sorted(listed.difference(ids))]
+        return {"train": [one for one in ids if one not in listed], "val": validation}
     training = len(ids) - config.val_last - config.val_gap
     if training < 1:
         raise UserError(
@@ -162,14 +165,15 @@ def _split(folder: CloudFolder, config: CustomConfig) -> dict[Split, list[str]]:
     return {"train": ids[:training], "val": ids[training + config.val_gap :]}
 
 
-def read_validation_ids(path: Path, folder: CloudFolder) -> set[str]:
+def read_validation_ids(path: Path, folder: CloudFolder, skipped: Collection[str] = ()) -> set[str]:
     if not path.is_file():
         raise UserError(f"{path}, the list of validation frames, is missing. Restore it, or correct data.val_ids.")
     ids = read_ids(path, folder.names)
-    if missing := [frame_id for frame_id in ids if frame_id not in folder.names]:
+    if missing := [frame_id for frame_id in ids if frame_id not in folder.names and frame_id not in skipped]:
         raise UserError(
             f"{len(missing)} of the {len(ids)} frames in {path} have no cloud in {folder.clouds} "
-            f"({sample_of(missing)}). Restore the clouds, or take their lines out of the list."
+            f"({sample_of(missing)}). Restore the clouds, or take their lines out of the list. "
+            "A run that people label can give them up, with `pcdet import RUN --skip ID...`."
         )
     return set(ids)
 

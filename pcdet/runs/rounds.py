@@ -159,6 +159,8 @@ class Request(Record):
     validation: tuple[str, ...]
     prelabels: dict[str, tuple[Prelabel, ...]]
     """These are kept here because people may edit a package in place."""
+    batches: int = 1
+    """Round 0 asks for more frames for as long as none holds an object. Each batch has a package."""
 
     @property
     def ids(self) -> tuple[str, ...]:

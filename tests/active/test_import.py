@@ -1,7 +1,7 @@
 import shutil
 import subprocess
 import sys
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 
@@ -249,9 +249,9 @@ def test_frames_are_found_by_their_folders_and_never_guessed(known, returned, so
     frames = [ReturnedFrame(returned, [], PurePosixPath(source))]
     if expected is None:
         with pytest.raises(UserError, match="none of this run's"):
-            with_known_ids(frames, known, ())
+            with_known_ids(frames, known, (), Path())
     else:
-        assert [frame.id for frame in with_known_ids(frames, known, ())] == [expected]
+        assert [frame.id for frame in with_known_ids(frames, known, (), Path())] == [expected]
 
 
 @pytest.mark.parametrize(("sample", "name"), [("sustechpoints", "Car"), ("cvat/datumaro_3d", "cat")])
