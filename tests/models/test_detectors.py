@@ -16,6 +16,7 @@ from pcdet.models.roi_head import roi_losses
 from pcdet.ops import residuals
 from pcdet.ops.boxes import bev_iou
 from pcdet.ops.matching import IGNORED, match_anchors
+from pcdet.ops.sparse.cells import DenseCells
 from pcdet.registry import DETECTORS
 from pcdet.structures.batches import Frames, Targets
 from pcdet.structures.outputs import Candidates, Proposals, Refinement
@@ -202,6 +203,16 @@ def test_roi_losses_on_a_case_worked_by_hand(tiny_root):
         "roi_box": (pytest.approx(4.5 * 0.1**2, rel=1e-4), 1),
         "roi_corner": (pytest.approx(0.5 * 0.5**2, rel=1e-4), 1),
     }
+
+
+def test_the_part_that_a_gpu_replays_gives_the_same_losses_when_it_is_simply_called(tiny_root, monkeypatch):
+    config = tiny_config("second_iou", tiny_root)
+    detector, batch = build_detector(config), read(config, 2)
+    expected = losses_of(detector, *batch).means()
+    monkeypatch.setattr("pcdet.models.sparse_backbone.lay_out", lambda cells, shape: (DenseCells(shape), cells))
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", lambda module, _: module)
+    detector.capture_graphs([2])
+    torch.testing.assert_close(losses_of(detector, *batch).means(), expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.gpu
