@@ -47,7 +47,11 @@ STRATEGY_NAMES = (
 )
 STRATEGIES = Registry("strategy", {name: f"pcdet.strategies.{name}" for name in STRATEGY_NAMES})
 DETECTORS = Registry("detector", dict.fromkeys(("second", "second_iou", "pv_rcnn"), "pcdet.models.detectors"))
-DATASETS = Registry("data set", {name: f"pcdet.datasets.{name}" for name in ("kitti", "custom", "simulated", "waymo")})
+DATASETS = Registry(
+    "data set",
+    {name: f"pcdet.datasets.{name}" for name in ("kitti", "custom", "simulated", "waymo")}
+    | {"kitti_plain": "pcdet.datasets.kitti"},
+)
 # Plain text is last, since the others' folders may hold notes.
 TOOLS = Registry(
     "annotation tool", {name: f"pcdet.annotation.{name}" for name in ("cvat", "labelcloud", "sustechpoints", "text")}

@@ -11,6 +11,7 @@ from pathlib import Path
 from pcdet.active.oracle import Labelled, Oracle, choose_originals
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
+from pcdet.datasets.samples import require_trainable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
@@ -35,7 +36,7 @@ class Loop:
 
     def rounds(self) -> Iterator[Round]:
         """Each round once it is scored, until the budget is spent or the oracle must be waited for."""
-        self.dataset.check_validation()
+        require_trainable(self.dataset)
         labelled: Labelled = {}
 
         for index in itertools.count():

@@ -85,6 +85,10 @@ class KittiConfig(ListedSplitsConfig):
     """Only the points that the left colour camera sees are kept, since nothing else is labelled."""
 
 
+class PlainKittiConfig(KittiConfig, PlainApConfig):
+    """The settings of data in KITTI's layout that is scored by plain AP."""
+
+
 class SegmentConfig(Section):
     train_interval: Annotated[PositiveInt, Role.SPLIT] = 1
     """One frame in so many is used, of the training segments laid end to end."""
@@ -143,6 +147,7 @@ class CustomConfig(PlainApConfig):
 
 _BUILT_IN: dict[str, type[DataConfig]] = {
     "kitti": KittiConfig,
+    "kitti_plain": PlainKittiConfig,
     "simulated": KittiConfig,
     "waymo": WaymoConfig,
     "custom": CustomConfig,

@@ -12,7 +12,7 @@ import numpy as np
 from pcdet.config.data import CustomConfig, DataConfig
 from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom_format.boxes import class_key, unpacked
+from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, stem_of, unpacked
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.custom_format.store import Imports, LabelStore, cloud_digest
 from pcdet.datasets.ids import read_ids
@@ -103,7 +103,14 @@ class Custom(Dataset):
         return self.store.has_labels(frame_id)
 
     def labels(self, frame_id: str) -> Labels:
-        return self.store.boxes(frame_id).labels(self.config.classes)
+        boxes, known = self.store.boxes(frame_id), set(map(class_key, self.config.classes))
+        numbered = [name for name in set(boxes.names) if class_key(name) not in known and stem_of(name) in known]
+        if numbered and frame_id not in self.store.imports.files:
+            raise UserError(
+                f"{self.folder.label_file(frame_id)}: '{min(numbered)}' is a class with a number after it, so its box "
+                f"would count as background. {NUMBERED} Otherwise rename it, or add it to data.classes."
+            )
+        return boxes.labels(self.config.classes)
 
     def other_names(self, frame_id: str) -> list[str]:
         known, boxes = set(map(class_key, self.config.classes)), unpacked(self.store.boxes(frame_id))

@@ -2,10 +2,11 @@
 
 import logging
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from pcdet.config.data import KittiConfig
+from pcdet.config.data import KittiConfig, PlainKittiConfig
 from pcdet.datasets.base import Dataset, Scans, Split
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera, read_ground
 from pcdet.datasets.kitti_format.layout import Layout
@@ -16,6 +17,9 @@ from pcdet.errors import UserError, suggest
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 logger = logging.getLogger(__name__)
+
+_ENOUGH_TO_TELL, _LEAST_COUNTED = 10, 0.1
+"""Of so many boxes, real labels never have less than this share within KITTI's difficulties."""
 
 
 class KittiScans(Scans):
@@ -42,6 +46,8 @@ class Kitti(Dataset):
     name = "kitti"
     Options = KittiConfig
     scans: KittiScans
+    has_difficulties: ClassVar[bool] = True
+    """Whether the labels' rectangles, occlusion and truncation mean anything."""
 
     def __init__(self, config: KittiConfig) -> None:
         super().__init__(config)
@@ -63,7 +69,7 @@ class Kitti(Dataset):
         return Labels(
             geometry=read_calibration(self.layout.calibrations[frame_id]).lidar_boxes(objects.boxes),
             classes=np.array([positions.get(name, OTHER_CLASS) for name in objects.names], np.int64),
-            pastable=HARD.admits(objects),
+            pastable=HARD.admits(objects) | (not self.has_difficulties),
         )
 
     def other_names(self, frame_id: str) -> list[str]:
@@ -71,9 +77,17 @@ class Kitti(Dataset):
         return [name for name in names if name not in (*self.class_names, DONT_CARE)]
 
     def check_validation(self) -> None:
-        read_labels(list(map(self.label_file, self.ids("val"))))
+        objects = read_labels(list(map(self.label_file, self.ids("val"))))
         for frame_id in self.ids("val"):
             read_camera(self.layout, frame_id)
+        counted = HARD.admits(objects[np.isin(objects.names, self.class_names)])
+        if self.has_difficulties and len(counted) >= _ENOUGH_TO_TELL and counted.mean() < _LEAST_COUNTED:
+            raise UserError(
+                f"KITTI's AP would count only {counted.sum()} of the {len(counted)} validation boxes in "
+                f"{self.layout.labels.path}. The others are under {HARD.min_height:g} pixels tall in the image, or are "
+                "marked as hidden or cut off. If your files do not fill in those fields, set data.name=kitti_plain, "
+                "which scores every box by plain AP."
+            )
 
     def label_file(self, frame_id: str) -> Path:
         path = self.layout.labels[frame_id]
@@ -83,6 +97,14 @@ class Kitti(Dataset):
                 "A frame with no objects needs an empty file."
             )
         return path
+
+
+class PlainKitti(Kitti):
+    """Other people's data in KITTI's layout, whose labels often give only the 3D box. It is scored by plain AP."""
+
+    name = "kitti_plain"
+    Options = PlainKittiConfig
+    has_difficulties = False
 
 
 def _kitti_names(classes: tuple[str, ...]) -> tuple[str, ...]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcdet.config.data import DataConfig
+from pcdet.config.data import DataConfig, KittiConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.augmentation import Sample, choose_objects, move, paste
-from pcdet.datasets.base import Scans
+from pcdet.datasets.base import Dataset, Scans
 from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.datasets.free_pasting import paste_anywhere
 from pcdet.errors import UserError
@@ -102,3 +102,22 @@ def require_learnable(labelled: Mapping[str, Labels], data: DataConfig, *, more_
         problem = f"there are 0 objects. Check that the label files under {data.root} are the right ones."
     luck = " If these frames are just an unlucky draw, raise active.initial or change the seed." if more_frames else ""
     raise UserError(f"Nothing to learn from: in the {len(labelled)} labelled frames, {problem}{luck}")
+
+
+def require_trainable(dataset: Dataset) -> None:
+    """Refuse data on which no training could give a score. It opens no label of a training frame."""
+    dataset.check_validation()
+    data, ids = dataset.config, dataset.ids("train")
+
+    def is_blank(frame_id: str) -> bool:
+        try:
+            return not len(crop(dataset.scans.points(frame_id), data.range))
+        except UserError:  # A damaged file is named when it is needed.
+            return False
+
+    if ids and all(map(is_blank, ids)):
+        view = " and the camera's view" if isinstance(data, KittiConfig) and data.camera_view_only else ""
+        raise UserError(
+            f"None of the {len(ids)} training clouds in {data.root} has a point within data.range {list(data.range)}"
+            f"{view}. `pcdet show` draws what is left of one."
+        )

@@ -5,7 +5,7 @@ from functools import singledispatch
 from pathlib import Path
 
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.kitti import Kitti
+from pcdet.datasets.kitti import Kitti, PlainKitti
 from pcdet.datasets.waymo import Waymo
 from pcdet.evaluation.kitti.detections import score_kitti_detections
 from pcdet.evaluation.plain.detections import score_plain_detections
@@ -23,4 +23,5 @@ def score_detections(
 
 
 score_detections.register(Kitti, score_kitti_detections)
+score_detections.register(PlainKitti, score_plain_detections)
 score_detections.register(Waymo, score_waymo_detections)

@@ -8,7 +8,14 @@ from pcdet.ops.geometry import contains, fill_enclosing_box, fill_iou
 from pcdet.ops.kernels import Kernel
 
 
+def require_boxes(boxes: Tensor, frames: int) -> None:
+    if boxes.ndim != 3 or len(boxes) != frames or boxes.shape[2] != 7:
+        raise ValueError(f"Expected boxes of shape (frames, n, 7), with {frames} frame(s). Got {tuple(boxes.shape)}.")
+
+
 def _iou(a: Tensor, b: Tensor, with_height: bool) -> Tensor:
+    require_boxes(a, len(a))
+    require_boxes(b, len(a))
     out = a.new_empty(len(a), a.shape[1], b.shape[1])
     fill_iou(len(a) * a.shape[1], a, b, with_height, out)
     return out
@@ -27,11 +34,14 @@ def iou_3d(a: Tensor, b: Tensor) -> Tensor:
 def paired_iou_3d(a: Tensor, b: Tensor) -> Tensor:
     """The IoU of each box with the one in the same place of the other tensor."""
     a, b = torch.broadcast_tensors(a, b)
+    if a.shape[-1:] != (7,):
+        raise ValueError(f"Expected boxes of shape (..., 7). Got {tuple(a.shape)}.")
     return iou_3d(a.reshape(-1, 1, 7), b.reshape(-1, 1, 7)).view(a.shape[:-1])
 
 
 def enclosing_box(points: Tensor, boxes: Tensor) -> Tensor:
     """For (frames, n, 3) points, the first of their frame's boxes that holds each, or -1."""
+    require_boxes(boxes, len(points))
     out = points.new_empty(points.shape[:2], dtype=torch.int64)
     fill_enclosing_box(out.numel(), points, boxes, out)
     return out
@@ -50,6 +60,7 @@ def _count_inside(index: int, points: np.ndarray, starts: np.ndarray, boxes: np.
 
 def count_points(points: Tensor, starts: Tensor, boxes: Tensor) -> Tensor:
     """How many of its frame's packed points lie in each of (frames, n, 7) boxes. Boxes of no size cost nothing."""
+    require_boxes(boxes, len(starts) - 1)
     shares = 64 if points.is_cuda else 1
     out = starts.new_empty(*boxes.shape[:2], shares)
     _count_inside(out.numel(), points, starts, boxes, out)

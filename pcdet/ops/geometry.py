@@ -117,22 +117,29 @@ def _count_inside(point: int, points: np.ndarray, boxes: np.ndarray, out: np.nda
 def pairwise_bev_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(n, m) for two sets of NumPy boxes."""
     out = np.empty((1, len(a), len(b)), np.float32)
-    fill_iou(len(a), _one_group(a), _one_group(b), False, out)
+    fill_iou(len(a), _one_frame(a), _one_frame(b), False, out)
     return out[0]
 
 
 def enclosing_box(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(n,): the first box that holds each NumPy point, or -1."""
     out = np.empty((1, len(points)), np.int64)
-    fill_enclosing_box(len(points), _one_group(points), _one_group(boxes), out)
+    fill_enclosing_box(len(points), _one_group(points), _one_frame(boxes), out)
     return out[0]
 
 
 def points_per_box(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """(m,): how many NumPy points lie in each box. A point where two boxes overlap counts for both."""
     out = np.zeros(len(boxes), np.int64)
-    _count_inside(len(points), _one_group(points)[0], _one_group(boxes)[0], out)
+    _count_inside(len(points), _one_group(points)[0], _one_frame(boxes)[0], out)
     return out
+
+
+def _one_frame(boxes: np.ndarray) -> np.ndarray:
+    """Kernels check no bounds, so another shape would make them read foreign memory."""
+    if np.shape(boxes)[1:] != (7,):
+        raise ValueError(f"Expected boxes of shape (n, 7). Got {np.shape(boxes)}.")
+    return _one_group(boxes)
 
 
 def _one_group(rows: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pcdet.ops.boxes import require_boxes
 from pcdet.ops.geometry import overlaps_kept
 from pcdet.ops.kernels import Kernel
 
@@ -24,6 +25,7 @@ def nms(boxes: Tensor, counts: Tensor, threshold: float, keep: int) -> Tensor:
 
     The (frames, n, 7) boxes come best first.
     """
+    require_boxes(boxes, len(counts))
     kept = torch.full((len(boxes), keep), -1, device=boxes.device)
     if boxes.is_cuda:
         from pcdet.ops.cuda import greedy

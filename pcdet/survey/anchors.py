@@ -2,13 +2,14 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from pcdet.config.model import AnchorConfig
-from pcdet.datasets.custom_format.boxes import class_key
-from pcdet.errors import UserError, suggest
+from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, stem_of
+from pcdet.errors import UserError, sample_of, suggest
 from pcdet.survey.sampling import ClassSample
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,12 @@ def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[s
     if not asked and not found:
         logger.warning(
             "No label names a class, so they are %s. Name others with --classes.", ", ".join(DEFAULT_CLASSES)
+        )
+    stems = Counter(stem_of(sample.name) for sample in found)
+    if not asked and (numbered := [sample.name for sample in found if stems[stem_of(sample.name)] > 1]):
+        raise UserError(
+            f"The labels name classes that differ only in a number at the end ({sample_of(numbered)}). {NUMBERED} "
+            "If they are classes of their own, name them with --classes."
         )
     names = [" ".join(name.split()) for name in asked] or [sample.name for sample in found] or list(DEFAULT_CLASSES)
     if not all(names) or len(set(map(class_key, names))) < len(names):

@@ -11,7 +11,7 @@ from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.folder import LABELS, find_files
-from pcdet.datasets.samples import learnable, require_learnable
+from pcdet.datasets.samples import learnable, require_learnable, require_trainable
 from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.models.detectors import AnchorDetector
 from pcdet.structures.boxes import OTHER_CLASS, Labels
@@ -37,6 +37,11 @@ class Finding:
 def find_all(config: Config, dataset: Dataset, frames: Frames) -> Iterator[Finding]:
     sweeps = [frame.sweep for frame in frames if frame.sweep]
     yield from listed([fault for frame in frames for fault in frame.faults], stops=True)
+    if not any(frame.faults for frame in frames):
+        try:
+            require_trainable(dataset)
+        except UserError as error:
+            yield Finding(str(error), stops=True)
     yield from _splits(dataset, frames)
     yield from _duplicates(frames)
     yield from _points(config.data, frames)

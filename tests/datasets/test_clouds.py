@@ -176,3 +176,14 @@ def test_the_intensity_is_found_under_other_names(tmp_path, name):
     records = np.rec.fromarrays([POINTS[:, 3] + 1, *POINTS.T], names=("index", "x", "y", "z", name))
     plyfile.PlyData([plyfile.PlyElement.describe(records, "vertex")]).write(tmp_path / "a.ply")
     np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply").points, POINTS)
+
+
+def test_a_ply_with_pcls_padding_and_a_comment_in_any_script_is_read(tmp_path):
+    floats = [f"property float {name}" for name in ("x", "y", "z", "intensity")]
+    pad = "property list uint uchar _"
+    header = ["ply", "format binary_little_endian 1.0", "comment Größe", f"element vertex {len(POINTS)}"]
+    text = "\n".join([*header, *floats[:3], pad, floats[3], pad, "end_header\n"])
+    padding = (4).to_bytes(4, "little") + bytes(4)
+    rows = (row[:3].tobytes() + padding + row[3:].tobytes() + padding for row in np.float32(POINTS))
+    (tmp_path / "a.ply").write_bytes(text.encode() + b"".join(rows))
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply").points, POINTS)

@@ -112,7 +112,10 @@ def test_boxes_as_people_type_them(caplog):
     ("line", "cause"),
     [
         (BOX, "has 7 values"),
-        ("1,5 2 3 4 5 6 0 Car", "'1,5' is no number"),
+        ("1,5 2 3 4 5 6 0 Car", "'1,5' is no number. A fraction needs a point"),
+        ("1,5 2,5 3,5 4,5 5,5 6,5 0,5 Car", "'1,5' is no number"),
+        ("#DIV/0! 2 3 4 5 6 0 Car", "'#DIV/0!' is no number"),
+        ("#N/A,2,3,4,5,6,0,Car", "'#N/A' is no number"),
         (f"{BOX} Car 0.93", "Is it a score"),
         (f"{BOX} 0.1 0.2 Car", "or a velocity"),
         ("Car 0 0 0 1 1 9 9 1.5 1.6 3.9 0 1 20 0", "KITTI label"),
@@ -153,3 +156,23 @@ def test_a_frame_knows_its_drive_its_time_and_its_pose(tmp_path, pose):
     (tmp_path / "b/times.txt").write_text("0.5\n")
     with pytest.raises(UserError, match=r"b/times\.txt has 1 line\(s\)"):
         open_dataset(data).scans.info("b__points__10")
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "; "])
+def test_a_spreadsheets_separators_give_the_same_boxes(separator):
+    text = f"{BOX.replace(' ', separator)}{separator}traffic cone{separator}0.5{separator}\r\n"
+    boxes = parse_boxes(text, Path("a.txt"), scored=True)
+    assert format_boxes(boxes) == "1.0 2.0 3.0 4.0 5.0 6.0 0.5 traffic cone 0.5\n"
+
+
+def test_a_track_id_after_the_class_never_makes_a_box_background(tmp_path):
+    make(tmp_path, "a.bin")
+    (tmp_path / "a.txt").write_text(f"{BOX} Van 3\n{BOX} car 4\n")
+    with pytest.raises(UserError, match=r"a\.txt: 'car 4' is a class with a number.*track=4"):
+        open_custom(tmp_path).labels("a")
+
+
+def test_poses_are_no_cloud_and_a_recording_is_named(tmp_path, caplog):
+    make(tmp_path, "1.bin", "compose.bin", "Poses.npy", "drive/lidar_timestamps.bin", "drive/log.MCAP")
+    assert open_custom(tmp_path).ids("train") == ["1", "compose"]
+    assert "are not read (drive/log.MCAP)" in caplog.text

@@ -8,17 +8,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pcdet import load_config
-from pcdet.config.data import KittiConfig
+from pcdet.config.data import KittiConfig, PlainKittiConfig
 from pcdet.datasets.base import open_dataset
 from pcdet.datasets.clouds.fields import MAX_POINTS
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera
 from pcdet.datasets.kitti_format.objects import MAX_LABELS, read_labels
 from pcdet.datasets.kitti_format.scans import crop_to_view
+from pcdet.datasets.samples import require_trainable
 from pcdet.errors import UserError
+from pcdet.evaluation.scoring import score_detections
 from pcdet.ops.geometry import enclosing_box
-from pcdet.structures.boxes import OTHER_CLASS
+from pcdet.structures.boxes import OTHER_CLASS, Detections
 
 CAR = "Car 0.00 0 -1.57 500 150 600 250 1.5 1.6 4.0 -2.0 1.7 20.0 -1.57"
 DONT_CARE = "DontCare -1 -1 -10 10 10 50 50 -1 -1 -1 -1000 -1000 -1000 -10"
@@ -290,3 +293,75 @@ def test_a_faulty_split_is_refused_on_opening(root, extra, message):
 def test_settings_that_kitti_cannot_serve_are_refused(tiny_root, settings, message):
     with pytest.raises(UserError, match=message):
         open_kitti(tiny_root, **settings)
+
+
+def change_matrix(root, key, change):
+    path = root / "training/calib/000000.txt"
+    rows = dict(line.split(":") for line in path.read_text().splitlines() if line)
+    rows[key] = " ".join(map(str, np.ravel(change(np.array(rows[key].split(), float).reshape(3, -1)))))
+    path.write_text("".join(f"{name}: {values}\n" for name, values in rows.items()))
+    return path
+
+
+def test_another_cameras_size_comes_from_its_jpeg_or_else_from_its_centre(root):
+    change_matrix(root, "P2", lambda _: [1100, 0, 960, 0, 0, 1100, 620, 0, 0, 0, 1, 0])
+    layout = open_kitti(root).layout
+    layout.images["000000"].unlink()
+    assert read_camera(layout, "000000")[1] == (1920, 1240)
+    Image.new("L", (1920, 1200)).save(layout.images.path / "000000.JPG")
+    assert read_camera(layout, "000000")[1] == (1920, 1200)
+    assert not layout.without_image(["000000", "000001"])
+
+
+@pytest.mark.parametrize("degrees", [-90, 3, 40, 180])
+def test_boxes_turn_with_the_lidar_and_the_camera_sees_no_change(root, degrees):
+    before = labels_of(root, CAR).geometry
+    view = read_calibration(root / "training/calib/000000.txt").view(before, None)
+    cos, sin = np.cos(angle := np.radians(degrees)), np.sin(angle)
+    turn = np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    path = change_matrix(root, "Tr_velo_to_cam", lambda mount: mount @ turn.T)
+    after = labels_of(root, CAR).geometry
+    assert after[0] == pytest.approx([*turn[:3, :3] @ before[0, :3], *before[0, 3:6], before[0, 6] + angle], abs=1e-4)
+    seen = read_calibration(path).view(after, None)
+    assert seen[:, 1:] == pytest.approx(view[:, 1:], abs=1e-2) and np.cos(seen[0, 0] - view[0, 0]) > 0.9999
+
+
+def test_a_lidar_on_its_head_is_refused(root):
+    with pytest.raises(UserError, match="z does not point up"):
+        read_calibration(change_matrix(root, "Tr_velo_to_cam", lambda mount: mount * [1, -1, -1, 1]))
+
+
+def test_a_calibration_may_repeat_a_line_but_not_contradict_it(root):
+    path = root / "training/calib/000000.txt"
+    once = read_calibration(path)
+    path.write_text(path.read_text() * 2)
+    assert np.array_equal(read_calibration(path).from_lidar, once.from_lidar)
+    path.write_text(path.read_text() + "P2: 1 0 0 0 0 1 0 0 0 0 1 0\n")
+    with pytest.raises(UserError, match="'P2:', and has 2 that differ"):
+        read_calibration(path)
+
+
+def test_labels_with_no_rectangles_stop_kittis_ap_and_work_with_the_plain_one(root):
+    for path in (root / "training/label_2").iterdir():
+        path.write_text("".join(f"Car 0 0 0 0 0 0 0 1.5 1.6 4 0 1.7 {depth} 0\n" for depth in range(10, 60, 5)))
+    strict = open_kitti(root, classes=("Car",))
+    with pytest.raises(UserError, match=r"count only 0 of the .*data\.name=kitti_plain"):
+        require_trainable(strict)
+    plain = open_dataset(PlainKittiConfig(**dict(strict.config) | {"name": "kitti_plain"}))
+    require_trainable(plain)
+    labels = {frame_id: plain.labels(frame_id) for frame_id in plain.ids("val")}
+    assert all(one.pastable.all() for one in labels.values())
+    found = {
+        key: Detections(one.geometry, one.classes, np.ones(10, "f4"), np.arange(10)) for key, one in labels.items()
+    }
+    assert score_detections(plain, found).mean_ap == pytest.approx(100)
+
+
+def test_a_data_set_of_blank_clouds_stops_before_training(root):
+    first, *others = (dataset := open_kitti(root)).ids("train")
+    for frame_id in others:
+        dataset.layout.scans[frame_id].write_bytes(b"")
+    require_trainable(dataset)
+    dataset.layout.scans[first].write_bytes(np.float32([-9, 0, 0, 0]).tobytes())
+    with pytest.raises(UserError, match=r"None of the \d+ training clouds.*camera's view"):
+        require_trainable(dataset)

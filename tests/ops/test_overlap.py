@@ -97,3 +97,20 @@ def test_residuals_decode_to_the_box_they_encode(seed):
     local = residuals.encode_locally(truth, references)
     assert local[:, 6].abs().max() <= np.pi / 2
     assert boxes.paired_iou_3d(residuals.decode_locally(local, references), truth).min() > 0.9999
+
+
+@pytest.mark.parametrize("shape", [(7,), (2, 4), (1, 2, 5), (2, 2, 7), (1, 1, 2, 7)])
+def test_boxes_of_another_shape_are_refused_with_the_right_one(shape):
+    wrong, right, points = torch.ones(shape), torch.ones(1, 2, 7), torch.ones(1, 3, 3)
+    calls = [
+        lambda: boxes.iou_3d(right, wrong),
+        lambda: boxes.bev_iou(wrong, right),
+        lambda: boxes.enclosing_box(points, wrong),
+        lambda: boxes.count_points(points[0], torch.tensor([0, 3]), wrong),
+        lambda: nms(wrong, torch.tensor([2]), 0.5, 2),
+        lambda: geometry.pairwise_bev_iou(right[0].numpy(), wrong.numpy()),
+        lambda: geometry.points_per_box(points[0].numpy(), wrong.numpy()),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"Expected boxes of shape \((frames, )?n, 7\)"):
+            call()

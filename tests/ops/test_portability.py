@@ -78,6 +78,18 @@ def test_a_missing_gpu_package_is_named(monkeypatch):
         cuda.require_gpu_support.__wrapped__(torch.device("cuda"))
 
 
+def test_a_gpu_that_torch_has_dropped_is_told_the_build_that_works(monkeypatch):
+    answers = {
+        "get_arch_list": ["sm_75", "sm_100a"],
+        "get_device_capability": (7, 0),
+        "get_device_name": "V100",
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    with pytest.raises(UserError, match=r"not built for the V100.*cu126.*cuda12"):
+        cuda.require_gpu_support.__wrapped__(torch.device("cuda"))
+
+
 def test_a_kernel_that_disagrees_stops_the_run(monkeypatch):
     monkeypatch.setattr(self_check, "CASES", {"NMS": lambda device: [torch.tensor(device.type == "cpu")]})
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))

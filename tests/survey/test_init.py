@@ -198,3 +198,10 @@ def test_the_range_of_a_sensor_that_looks_ahead_starts_at_the_sensor(root):
         (field() + np.float32([26, 0, 0, 0])).tofile(path)
     assert init(root) == 0
     assert written(root).data.range[0] == 0
+
+
+def test_classes_that_differ_only_in_a_number_need_the_users_word(root, capsys):
+    for index in range(10):
+        (root / f"{index}.txt").write_text(f"5 0 -0.7 4 2 1.5 0 Type {index % 2}\n")
+    assert init(root) == 2 and "Car track=4" in capsys.readouterr().err
+    assert init(root, "--classes", "Type 0", "Type 1") == 0

@@ -1,8 +1,9 @@
 """From a file of any known format to finite points."""
 
-import io
 import os
 import re
+import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -104,7 +105,8 @@ def read_raw(path: Path, columns: int) -> np.ndarray:
 
 
 def read_ply(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
+    """plyfile takes a file only as it would write one, so it gets a tidied copy, on disk so that it can map it."""
+    with path.open("rb") as file, tempfile.TemporaryFile() as copy:
         header = [words for words in read_header(file, "end_header") if words[0] not in ("comment", "obj_info")]
         # plyfile allocates whatever a header declares.
         counts = {words[1]: int(words[2]) for words in header if words[0] == "element" and len(words) == 3}
@@ -113,14 +115,15 @@ def read_ply(path: Path) -> np.ndarray:
         check_count(counts["vertex"])
         if max(counts.values()) > path.stat().st_size:
             raise ValueError(f"it is cut off: its header promises {max(counts.values()):,} rows")
-        source: Path | io.BytesIO = path
+        for number, words in enumerate(header):
+            # PCL calls every stretch of padding `_`.
+            copy.write(f"{' '.join(words)}{number if words[-1] == '_' else ''}\n".encode("ascii", "replace"))
         if ["format", "ascii"] in (words[:2] for words in header):
-            # Text may have been edited by hand, and plyfile takes it only as a program writes it.
-            source = io.BytesIO()
-            source.writelines(f"{' '.join(words)}\n".encode() for words in header)
-            source.writelines(line for line in file if line.strip())
-            source.seek(0)
-    return from_records(require("plyfile").PlyData.read(source)["vertex"].data)
+            copy.writelines(line for line in file if line.strip())
+        else:
+            shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        return from_records(require("plyfile").PlyData.read(copy)["vertex"].data)
 
 
 def read_las(path: Path) -> np.ndarray:

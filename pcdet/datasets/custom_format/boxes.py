@@ -22,11 +22,13 @@ from pcdet.structures.boxes import EVERYWHERE, MIN_SIZE, OTHER_CLASS, Boxes, Cov
 logger = logging.getLogger(__name__)
 
 MAX_BOXES, MAX_CLASSES = 10_000, 200
+NUMBERED = "If the number is a track's id, write it as in `Car track=4`."
 _MAX_CHARACTERS = 1000 * MAX_BOXES
 _MAX_VALUE = 1e8
 _TOLERANCE = 0.0075
 """This lies between a rounding error and the least edit that survives rounding."""
 _PAIR = re.compile(r"([A-Za-z_]\w*)=(\S+)")
+_FAILED_CELL = re.compile(r"#(N/A|DIV/0!|(NAME|NULL|NUM|REF|VALUE|SPILL|CALC)[!?])")
 _FORMAT = "Write one box a line: x y z length width height heading class."
 _FRACTION = re.compile(r"[-+]?(\d+[.,]\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
 
@@ -170,12 +172,29 @@ def write_boxes(path: Path, boxes: NamedBoxes) -> None:
     path.write_text(format_boxes(boxes), encoding="utf-8", newline="")
 
 
+def words_of(line: str) -> list[str]:
+    """A comment has none. A spreadsheet may part values with commas or semicolons, and leave some at the end."""
+    line = line.rstrip(",; \t").strip()
+    if line.startswith("#") and not _FAILED_CELL.match(line):
+        return []
+    for separator in ";,":
+        cells = line.split(separator)
+        if len(cells) > 7 and all(len(cell.split()) == 1 for cell in cells[:7]):
+            return " ".join(cells).split()
+    return line.split()
+
+
+def stem_of(name: str) -> str:
+    """A class's key without the whole numbers at its end, which may be a column of track ids."""
+    return re.sub(r"( -?\d+)+$", "", class_key(name)[:200])
+
+
 def _box_lines(text: str, path: PurePath) -> list[tuple[str, list[str]]]:
-    """Each one's place and words. A spreadsheet may leave separators at the end of a line."""
+    """Each one's place and words."""
     if len(text) > _MAX_CHARACTERS:
         raise UserError(f"{path} is longer than the limit of {_MAX_CHARACTERS:,} characters. Is it the right file?")
-    lines = ((number, line.rstrip(",; \t").split()) for number, line in enumerate(text.split("\n"), 1))
-    boxes = ((f"{path}, line {number}", words) for number, words in lines if words and not words[0].startswith("#"))
+    lines = enumerate(map(words_of, text.split("\n")), 1)
+    boxes = ((f"{path}, line {number}", words) for number, words in lines if words)
     if len(first := list(islice(boxes, MAX_BOXES + 1))) > MAX_BOXES:
         raise UserError(f"{path} has more than {MAX_BOXES:,} boxes, the limit for a frame. Remove some.")
     return first
@@ -186,7 +205,9 @@ def _parse(words: list[str], place: str, scored: bool) -> tuple[list[float], str
     if len(words) == 15 and numbers[0] is None and _number(words[-1]) is not None:
         raise UserError(f"{place} is a KITTI label, in a camera's frame. Use data.name kitti, or convert it. {_FORMAT}")
     if None in numbers:
-        raise UserError(f"{place}: {words[numbers.index(None)][:40]!r} is no number. {_FORMAT}")
+        word = words[numbers.index(None)][:40]
+        hint = " A fraction needs a point, not a comma." if _FRACTION.fullmatch(word) else ""
+        raise UserError(f"{place}: {word!r} is no number.{hint} {_FORMAT}")
     if len(words) < 8:
         raise UserError(f"{place} has {len(words)} values, not 7 numbers and a class. {_FORMAT}")
     name = words[7:]

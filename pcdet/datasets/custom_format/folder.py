@@ -1,5 +1,6 @@
 """Finding the clouds in a folder, their ids and their label files."""
 
+import logging
 import os
 import re
 import unicodedata
@@ -12,12 +13,19 @@ from pathlib import Path, PurePath
 from typing import Self
 
 from pcdet.datasets.clouds import SUFFIXES
-from pcdet.errors import UserError
+from pcdet.errors import UserError, sample_of
 from pcdet.run_files import CONFIG, MANIFEST
+
+logger = logging.getLogger(__name__)
 
 LABELS = "labels"
 
 _MAX_ID_BYTES = 200
+_RECORDINGS = (".mcap", ".bag", ".db3", ".pcap", ".pcapng", ".e57")
+_SIDE_TABLE = re.compile(
+    r"(^|[/_-])(poses?|times|timestamps|calib|calibration|extrinsics?|intrinsics?|trajectory|odometry)\.(npy|bin)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,16 @@ class CloudFolder:
         clouds = root / subfolder
         if not clouds.is_dir():
             raise UserError(f"{clouds} is not a folder. Give the one that holds the clouds.")
-        names = name_frames(sorted(find_files(clouds, SUFFIXES), key=_natural_order), clouds)
+        found = sorted(find_files(clouds, SUFFIXES + _RECORDINGS), key=_natural_order)
+        if recordings := [path for path in found if path.lower().endswith(_RECORDINGS)]:
+            logger.warning(
+                "%d recording(s) in %s are not read (%s). To use one, export each of its sweeps as a cloud.",
+                *(len(recordings), clouds, sample_of(recordings)),
+            )
+        if tables := list(filter(_SIDE_TABLE.search, found)):
+            logger.info("By their names, %d file(s) in %s are no clouds (%s).", len(tables), clouds, sample_of(tables))
+        others = {*recordings, *tables}
+        names = name_frames((path for path in found if path not in others), clouds)
         if not names:
             raise UserError(f"{clouds} holds no cloud, nor do its subfolders. The formats are {', '.join(SUFFIXES)}.")
         return cls(root, clouds, names)

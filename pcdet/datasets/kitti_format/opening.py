@@ -102,12 +102,17 @@ def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> Non
         logger.info("%s holds simulated data.", layout.root)
     every = list(dict.fromkeys(train + val))
     optional = (
-        (layout.images, every, "assuming the image size that goes with each calibration in KITTI, or else 1242×375"),
-        (layout.planes, train, "assuming no road plane there, so pasted objects keep their own height"),
+        (layout.images, every, layout.without_image, "assuming the image size that goes with each calibration"),
+        (
+            layout.planes,
+            train,
+            layout.planes.missing,
+            "assuming no road plane there, so pasted objects keep their own height",
+        ),
     )
-    for folder, wanted, assumption in optional:
-        if missing := folder.missing(wanted):
+    for folder, wanted, find_missing, assumption in optional:
+        if missing := find_missing(wanted):
             logger.warning(
-                "%s has no file for %d of %d frames (%s): %s.",
+                "%s has no file for %d of %d frames (%s): assuming %s.",
                 *(folder.path, len(missing), len(wanted), sample_of(missing), assumption),
             )

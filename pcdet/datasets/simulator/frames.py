@@ -1,13 +1,13 @@
 """A scanned scene as the files of one KITTI frame."""
 
-import struct
-import zlib
+import io
 from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
+from PIL import Image
 
-from pcdet.datasets.kitti_format.camera import PNG_SIGNATURE, USUAL_IMAGE_SIZE, Calibration
+from pcdet.datasets.kitti_format.camera import USUAL_IMAGE_SIZE, Calibration
 from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
 from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, UNKNOWN_ALPHA, format_label
 from pcdet.datasets.simulator.lidar import Sweep
@@ -80,9 +80,5 @@ def _row(values: np.ndarray) -> str:
 @cache
 def black_image(size: tuple[int, int]) -> bytes:
     """Readers of KITTI take the camera's view from the size of its image."""
-    width, height = size
-    header = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(bytes(height * (1 + width))), b"IEND")
-    return PNG_SIGNATURE + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
-    )
+    Image.new("L", size).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()

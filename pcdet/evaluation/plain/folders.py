@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key, read_boxes
+from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key, read_boxes, words_of
 from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
 from pcdet.errors import UserError, sample_of, suggest
 from pcdet.evaluation.saved import frames_to_score, gap_notes, unlabelled_class_notes
@@ -20,9 +20,8 @@ _IMPORTED = "Check --labels: to count the labels that a run has imported, give t
 
 def is_plain_text(files: Iterable[Path]) -> bool:
     """By the first box, which starts with a number where KITTI's starts with a class."""
-    lines = (line.split() for path in files for line in read_text(path).split("\n"))
-    boxes = (words for words in lines if len(words) > 7 and not words[0].startswith("#"))
-    return next(boxes, ["Car"])[0][0] in "+-.0123456789"
+    lines = (words_of(line) for path in files for line in read_text(path).split("\n"))
+    return next((words for words in lines if len(words) > 7), ["Car"])[0][0] in "+-.0123456789#"
 
 
 def holds_plain_labels(folder: Path) -> bool:

@@ -28,7 +28,7 @@ def _kinds_after(kinds: Kinds, stride: int) -> tuple[Kinds, np.ndarray]:
     """The kinds after a convolution, and one position of each."""
     windows = np.lib.stride_tricks.sliding_window_view([-1, *kinds, -1], 3)[::stride]
     _, examples, after = np.unique(windows, axis=0, return_index=True, return_inverse=True)
-    return tuple(after.tolist()), examples
+    return tuple(after.ravel().tolist()), examples
 
 
 @Kernel
