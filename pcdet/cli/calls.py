@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pcdet
+from pcdet.cli.habits import habit_overrides, paired, seen_from_tools
 from pcdet.errors import UserError
 from pcdet.run_files import CONFIG
 
@@ -114,7 +115,10 @@ def list_names(flags: Namespace) -> str:
 
 
 def _config(flags: Namespace, strategy: str | None = None) -> "Config":
-    return pcdet.load_config(flags.cfg, _overrides(flags, strategy))
+    config = pcdet.load_config(flags.cfg, _overrides(flags, strategy))
+    if flags.data is None and (root := seen_from_tools(config.data.root)):
+        return _config(Namespace(**vars(flags) | {"data": root}), strategy)
+    return config
 
 
 def _overrides(flags: Namespace, strategy: str | None = None) -> list[str]:
@@ -123,7 +127,7 @@ def _overrides(flags: Namespace, strategy: str | None = None) -> list[str]:
     quoted = [
         f"{key}={json.dumps(str(value), ensure_ascii=False)}" for key, value in given.items() if value is not None
     ]
-    return [*flags.set, *quoted]
+    return [*paired(flags.set), *habit_overrides(flags), *quoted]
 
 
 def _iou(words: list[str] | None) -> float | dict[str, float] | None:
@@ -138,7 +142,8 @@ def _iou(words: list[str] | None) -> float | dict[str, float] | None:
 
 
 def _output(flags: Namespace, config: "Config", variant: str = "") -> Path:
-    return flags.output or OUTPUT / f"{_name(Path(flags.cfg))}_seed{config.seed}" / f"{flags.command}{variant}"
+    tag = getattr(flags, "extra_tag", None) or ""
+    return flags.output or OUTPUT / f"{_name(Path(flags.cfg))}_seed{config.seed}" / tag / f"{flags.command}{variant}"
 
 
 def _name(path: Path) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pcdet import __version__
 from pcdet.cli import calls
+from pcdet.cli.habits import add_habits
 
 _DEVICE = "auto, cpu, cuda or cuda:N"
 
@@ -22,8 +23,9 @@ def build_parser() -> ArgumentParser:
         command.set_defaults(run=run, resumes=resumes)
         return command
 
-    _experiment(add("train-active", calls.train_active, "Train, evaluate, select and label, in rounds.", resumes=True))
-    _experiment(add("train", calls.train, "Train on all labels, then evaluate.", resumes=True))
+    active = add("train-active", calls.train_active, "Train, evaluate, select and label, in rounds.", resumes=True)
+    for training in active, add("train", calls.train, "Train on all labels, then evaluate.", resumes=True):
+        add_habits(_experiment(training), trains=True)
 
     study = _experiment(add("study", calls.study, "Run strategies over seeds, and compare them.", resumes=True))
     listed = partial(study.add_argument, nargs="+", action="extend", default=[])
@@ -39,6 +41,7 @@ def build_parser() -> ArgumentParser:
 
     test = _experiment(add("test", calls.test, "Predict and score the validation split."))
     test.add_argument("--ckpt", type=_path, required=True, metavar="FILE", help="a checkpoint, ours or OpenPCDet's")
+    add_habits(test, trains=False)
 
     evaluate = add("evaluate", calls.evaluate, "Score saved predictions.")
     evaluate.add_argument("--labels", type=_path, required=True, metavar="PATH", help="a folder or a Waymo .bin")

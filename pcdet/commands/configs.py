@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from pcdet.config.inheritance import find_config, inherit
@@ -10,14 +11,20 @@ from pcdet.config.loading import resolve
 from pcdet.config.overrides import parse_override, steps_last
 from pcdet.config.schema import Config
 from pcdet.config.yaml_text import read_layer
-from pcdet.interop.openpcdet_config import is_openpcdet, translate_config
+from pcdet.interop.openpcdet_config import is_openpcdet, names_their_key, translate_config, translate_override
 from pcdet.run_files import is_run
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a YAML file or a packaged config such as `kitti/pv_rcnn_crb`, then apply `key=value` overrides."""
     path = find_config(source)
-    config = resolve(read_files(path), steps_last(map(parse_override, overrides)))
+    parsed = list(map(parse_override, overrides))
+    theirs = list(filter(names_their_key, parsed))
+    if theirs and is_openpcdet(layer := read_layer(path)):
+        files, parsed = [translate_config(path, layer, theirs)], list(filterfalse(names_their_key, parsed))
+    else:
+        files, parsed = read_files(path), [translate_override(one) if one in theirs else one for one in parsed]
+    config = resolve(files, steps_last(parsed))
     if not is_run(path.parent):
         return config
     from pcdet.commands.run_configs import as_run_sees_it  # Any other config need not wait for its imports.

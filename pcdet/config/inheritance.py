@@ -23,7 +23,7 @@ def packaged_configs() -> list[str]:
 def find_config(name: str | Path, folder: Path = Path()) -> Path:
     """The file of that name, seen from `folder`, or else the packaged config."""
     path = folder / name
-    packaged = Path(name).as_posix().lower().removesuffix(".yaml")
+    packaged = Path(name).as_posix().lower().removesuffix(".yaml").removeprefix("cfgs/")
     if path.is_file():
         return path
     if packaged in packaged_configs():

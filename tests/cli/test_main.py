@@ -127,3 +127,23 @@ def test_an_error_does_not_share_its_line_with_a_progress_bar(monkeypatch, capsy
     monkeypatch.setattr("pcdet.cli.calls.list_names", fail)
     assert main(["list"]) == 2
     assert "pcdet: error: Stuck at 0 of 1." in capsys.readouterr().err.splitlines()
+
+
+def test_openpcdets_command_line_works_from_inside_tools(tmp_path, monkeypatch):
+    def train(config, output):
+        calls.append((config, output))
+        raise UserError("far enough")
+
+    calls = []
+    monkeypatch.setattr(pcdet, "train", train)
+    (tmp_path / "data/kitti").mkdir(parents=True)
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "tools/größe 1.pth").touch()
+    monkeypatch.chdir(tmp_path / "tools")
+    flags = "--local-rank=0 --launcher pytorch --cfg_file cfgs/kitti/pv_rcnn.yaml --batch_size 2 --epochs 3 --workers 0"
+    flags += " --extra_tag trial --fix_random_seed --set OPTIMIZATION.LR 0.01 seed=4 --pretrained_model"
+    assert main(["train", *flags.split(), "größe 1.pth"]) == 2
+    ((config, output),) = calls
+    assert (config.train.batch_size, config.train.epochs, config.train.learning_rate, config.workers) == (2, 3, 0.01, 0)
+    assert (config.train.pretrained.name, config.data.root) == ("größe 1.pth", Path("../data/kitti"))
+    assert output == Path("output/kitti_pv_rcnn_seed4/trial/train")

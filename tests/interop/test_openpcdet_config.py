@@ -202,3 +202,20 @@ def test_letter_case_key_order_and_tabs_change_nothing(shared_data, tmp_path, ca
     (tmp_path / "saved.yaml").write_text(tabbed, encoding="utf-8-sig", newline="\r\n")
     assert load_config(tmp_path / "saved.yaml") == load_config(clean)
     assert "nothing reads" not in caplog.text
+
+
+def test_their_keys_override_their_file(edited):
+    path = edited({})
+    config = load_config(path, ["OPTIMIZATION.LR=0.02", "MODEL.POST_PROCESSING.SCORE_THRESH=0.25", "seed=3"])
+    assert (
+        config
+        == load_config(
+            edited({"OPTIMIZATION.LR": 0.02, "MODEL.POST_PROCESSING.SCORE_THRESH": 0.25}, name="edited.yaml"),
+            ["seed=3"],
+        )
+        != load_config(path, ["seed=3"])
+    )
+    with pytest.raises(UserError, match=r"nothing reads OPTIMIZATION\.LRR"):
+        load_config(path, ["OPTIMIZATION.LRR=0.02"])
+    with pytest.raises(UserError, match=r"MODEL\.PFE\.NUM_KEYPOINTS is OpenPCDet's key"):
+        load_config("kitti/pv_rcnn", ["MODEL.PFE.NUM_KEYPOINTS=9"])

@@ -101,17 +101,13 @@ def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> Non
     if layout.is_simulated:
         logger.info("%s holds simulated data.", layout.root)
     every = list(dict.fromkeys(train + val))
+    planeless = "no road plane there, so pasted objects keep their own height"
     optional = (
-        (layout.images, every, layout.without_image, "assuming the image size that goes with each calibration"),
-        (
-            layout.planes,
-            train,
-            layout.planes.missing,
-            "assuming no road plane there, so pasted objects keep their own height",
-        ),
+        (layout.images, every, layout.without_image(every), "the image size that goes with each calibration"),
+        (layout.planes, train, layout.planes.missing(train), planeless),
     )
-    for folder, wanted, find_missing, assumption in optional:
-        if missing := find_missing(wanted):
+    for folder, wanted, missing, assumption in optional:
+        if missing:
             logger.warning(
                 "%s has no file for %d of %d frames (%s): assuming %s.",
                 *(folder.path, len(missing), len(wanted), sample_of(missing), assumption),

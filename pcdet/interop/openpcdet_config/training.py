@@ -7,7 +7,7 @@ from pcdet.interop.openpcdet_config.reading import Entry
 
 logger = logging.getLogger(__name__)
 
-_SCHEDULE = {
+SCHEDULE = {
     "epochs": "NUM_EPOCHS",
     "batch_size": "BATCH_SIZE_PER_GPU",
     "learning_rate": "LR",
@@ -25,7 +25,7 @@ def translate_optimization(optimization: Entry) -> dict[str, Any]:
     # The one-cycle schedule reads none of these.
     optimization.ignore("MOMENTUM", "DECAY_STEP_LIST", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH")
     optimization.ignore("LOSS_NET_SKIP")
-    return {ours: optimization[theirs] for ours, theirs in _SCHEDULE.items() if theirs in optimization}
+    return {ours: optimization[theirs] for ours, theirs in SCHEDULE.items() if theirs in optimization}
 
 
 def translate_active(file: Entry) -> dict[str, Any]:
