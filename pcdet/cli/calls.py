@@ -68,8 +68,9 @@ def select(flags: Namespace) -> str:
 
 def init(flags: Namespace) -> str:
     output = flags.output or OUTPUT / flags.folder.resolve().name
-    options = flags.classes, flags.val_share, flags.bin_columns, flags.device, flags.force
-    table, config = pcdet.init(flags.folder, output, *options).table(), output / CONFIG
+    names = "classes", "val_share", "bin_columns", "device", "force", "label_conventions", "max_tilt"
+    options = {name: getattr(flags, name) for name in names}
+    table, config = pcdet.init(flags.folder, output, **options).table(), output / CONFIG
     return f"{table}\n\nWrote {config}. Next: pcdet check --cfg {shlex.quote(str(config))}"
 
 

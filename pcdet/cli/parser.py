@@ -70,6 +70,8 @@ def build_parser() -> ArgumentParser:
     init.add_argument("--classes", nargs="+", action="extend", default=[], metavar="NAME", help="default: the labels'")
     init.add_argument("--val-share", type=float, metavar="X", help="of the frames, to validate on (default: up to 0.2)")
     init.add_argument("--bin-columns", type=_at_least(3), metavar="N", help="float32 values per point in .bin files")
+    init.add_argument("--label-conventions", default="", metavar="NAMES", help="as in 'degrees, underside'")
+    init.add_argument("--max-tilt", type=float, metavar="DEGREES", help="of the ground, before clouds are refused")
     init.add_argument("--device", default="auto", help="what the model should suit: auto, cpu or cuda")
     init.add_argument("--force", action="store_true", help="replace an earlier config and its validation frames")
     _output(init)
@@ -123,7 +125,9 @@ def _returns(command: ArgumentParser) -> None:
     switch = partial(command.add_argument, action="store_true")
     switch("--accept-unchanged", help="people have checked the pre-labels that came back unchanged")
     switch("--accept-empty", help="people have checked the frames that a tool lists without boxes")
-    switch("--overrule", help="take skipped frames, outdated labels, and empty or untouched frames over labelled ones")
+    switch(
+        "--overrule", help="take skipped frames, outdated or ill-fitting labels, and empty frames over labelled ones"
+    )
     switch("--dry-run", help="say what would become of each frame, and change nothing")
 
 

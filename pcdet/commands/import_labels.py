@@ -17,6 +17,8 @@ from pcdet.config.layers import look_up
 from pcdet.config.schema import Config
 from pcdet.config.yaml_text import format_yaml, read_layer
 from pcdet.datasets.custom import Custom
+from pcdet.datasets.custom_format.boxes import packed
+from pcdet.datasets.custom_format.conventions import require_fit
 from pcdet.datasets.custom_format.store import Imports, packaged_clouds
 from pcdet.errors import UserError, sample_of
 from pcdet.files import write_text
@@ -93,6 +95,11 @@ def import_labels(
     verdicts = {frame.id: rules.verdict(frame, lists_untouched) for frame in frames}
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
+    if export is not None and not overrule:
+        remedy = "Export them in a form that pcdet reads as meant, or add --overrule if they are right."
+        require_fit(
+            list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).geometry, (), export, remedy
+        )
     skipped, folder = tuple(sorted(given_up - imports.skipped)), None
     if (taken or skipped) and not dry_run:
         for frame_id in taken:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast, get_args
 
 from pcdet.commands.configs import load_config
+from pcdet.config.data import DEFAULT_TILT, Convention
 from pcdet.datasets.base import open_dataset
-from pcdet.errors import UserError
+from pcdet.datasets.custom_format.conventions import Reading
+from pcdet.errors import UserError, suggest
 from pcdet.files import read_text, write_text
 from pcdet.run_files import CONFIG, VAL_IDS, is_run
 from pcdet.survey.grid import CPU, GPU, Hardware
@@ -22,9 +25,12 @@ def init(
     bin_columns: int | None = None,
     device: str = "auto",
     force: bool = False,
+    label_conventions: str = "",
+    max_tilt: float | None = None,
 ) -> Proposal:
     """Measure the clouds in `folder`, and write `config.yaml` and `val_ids.txt` into `output`.
 
+    `label_conventions` names the ways in which the label files differ from our form, as in "degrees, underside".
     Files there that say something else are replaced only with `force`. Nothing is written into `folder`.
     """
     root, output = Path(folder).expanduser().resolve(), Path(output).resolve()
@@ -36,8 +42,16 @@ def init(
         raise UserError(f"--val-share is {val_share:g}. Give a share from 0 to below 1, such as 0.2.")
     if bin_columns is not None and bin_columns < 3:
         raise UserError(f"--bin-columns is {bin_columns}, but a point has at least x, y and z.")
+    if max_tilt is not None and not 0 < max_tilt <= 90:
+        raise UserError(f"--max-tilt is {max_tilt:g}. Give degrees above 0 and up to 90, which allows any.")
     proposal = propose(
-        root, [classes] if isinstance(classes, str) else classes, val_share, bin_columns, _hardware(device)
+        root,
+        [classes] if isinstance(classes, str) else classes,
+        val_share,
+        bin_columns,
+        _hardware(device),
+        _reading(label_conventions),
+        max_tilt or DEFAULT_TILT,
     )
     texts = {
         output / VAL_IDS: "".join(f"{frame_id}\n" for frame_id in proposal.validation.ids),
@@ -52,6 +66,13 @@ def init(
     for path, text in texts.items():
         write_text(path, text)
     return replace(proposal, outlook=_outlook(output / CONFIG, device))
+
+
+def _reading(text: str) -> Reading:
+    names = text.lower().replace(",", " ").split()
+    if unknown := [name for name in names if name not in get_args(Convention)]:
+        raise UserError(f"--label-conventions: '{unknown[0]}' is unknown. {suggest(unknown[0], get_args(Convention))}")
+    return cast(Reading, tuple(names))
 
 
 def _outlook(path: Path, device: str) -> str:

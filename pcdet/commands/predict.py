@@ -30,6 +30,7 @@ def predict(
     With `output`, each frame's boxes are saved there as plain text, in `predictions/ID.txt`.
     """
     scans, ids = _frames(config, [clouds] if isinstance(clouds, str | Path) else clouds)
+    scans.check(ids)
     runtime = Runtime.from_config(config)
     detector = load_detector(config, Path(checkpoint), runtime, scans, ids)
     names = [f"predictions/{frame_id}.txt" for frame_id in ids]

@@ -45,6 +45,7 @@ def select(
         require_signals(None, strategy.needs, strategy.name)
     dataset = open_dataset(config.data)
     pool_ids, labelled_ids = _split_frames(dataset, None if labelled is None else Path(labelled))
+    dataset.scans.check(pool_ids)
     if len(pool_ids) < count:
         logger.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
     source: Source | None = None

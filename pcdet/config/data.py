@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from pcdet.config.section import NameList, Problem, RegisteredName, Role, Section
+from pcdet.config.section import NameList, Problem, RegisteredName, Role, Section, as_list
 from pcdet.registry import DATASETS
 
-DEFAULT_IOU, DEFAULT_BANDS = 0.5, (30.0, 50.0)
+DEFAULT_IOU, DEFAULT_BANDS, DEFAULT_TILT = 0.5, (30.0, 50.0), 7.0
 
 Folder = Annotated[Path, AfterValidator(lambda folder: Path(os.path.expanduser(folder)))]  # noqa: PTH111
+Convention = Literal["degrees", "clockwise", "from_y", "width_first", "height_first", "underside"]
 Range = tuple[float, float, float, float, float, float]
 
 
@@ -37,6 +38,8 @@ class DataConfig(Section):
     """A `.bin` file of custom data, or one that is named to `predict`, has so many float32 values for each point."""
     intensity_scale: Annotated[PositiveFloat, Role.SETUP] = 1
     """The intensities of such clouds, in any format, are divided by this and then clipped to between 0 and 1."""
+    max_tilt: Annotated[float, Field(gt=0, le=90), Role.SETUP] = DEFAULT_TILT
+    """Such clouds are refused if the ground in most of them is tilted by more degrees than this."""
 
     @property
     def asks_people(self) -> bool:
@@ -117,6 +120,8 @@ class CustomConfig(PlainApConfig):
     """In place of `val_ids`, so many frames at the end are for validation, in the order of their names."""
     val_gap: Annotated[NonNegativeInt, Role.SPLIT] = 0
     """So many frames before those of `val_last` are left out, since they would show the same scene."""
+    label_conventions: Annotated[tuple[Convention, ...], BeforeValidator(as_list)] = ()
+    """The root's label files differ from [our form](custom-data.md#labels-in-other-conventions) in these ways."""
     imports: Annotated[Path | None, Role.SETUP | Role.DATA] = None
     """The labels in this `imports` folder of a run outrank the root's. A run's `config.yaml` finds its own."""
     bin_columns: Annotated[int, Field(ge=3)] = 4
@@ -138,6 +143,8 @@ class CustomConfig(PlainApConfig):
                     f"data.{name} would set aside labels that people have made. Unset it, or data.labelled_by_people."
                 )
                 yield Problem.of(text, f"data.{name}")
+        if {"width_first", "height_first"} <= set(self.label_conventions):
+            yield Problem.of("data.label_conventions puts two sizes first. Keep one.", "data.label_conventions")
         if self.val_last and self.val_ids:
             text = "data.val_last is for data that has no list of validation frames. Unset it, or data.val_ids."
             yield Problem.of(text, "data.val_last")

@@ -18,7 +18,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(gt=0, le=16_384)]
 Widths = Annotated[tuple[Width, ...], Field(min_length=1)]
 RegisteredName = Annotated[str, AfterValidator(str.lower)]
-NameList = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+
+
+def as_list(names: object) -> object:
+    return [names] if isinstance(names, str) else names
+
+
+NameList = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 """A single name needs no brackets."""
 ANY = "*"
 """In a key, stands for any position in a list or any name in a table."""

@@ -1,7 +1,7 @@
 """What every data set offers. Scans and labels are read through separate objects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +41,9 @@ class Scans(ABC):
     def ground(self, frame_id: str) -> np.ndarray | None:
         """The road as (a, b, c) with z = ax + by + c, if it is known."""
         return None
+
+    def check(self, ids: Sequence[str]) -> None:  # noqa: B027 - most formats leave no room for a mistake
+        """Refuse clouds that a detector would misread."""
 
     def info(self, frame_id: str) -> FrameInfo:
         return FrameInfo()
@@ -96,7 +99,7 @@ class Dataset(ABC):
 
 
 def open_dataset(config: DataConfig) -> Dataset:
-    for name in "bin_columns", "intensity_scale":
+    for name in "bin_columns", "intensity_scale", "max_tilt":
         if not isinstance(config, CustomConfig) and getattr(config, name) != DataConfig.model_fields[name].default:
             raise UserError(
                 f"data.{name} would do nothing to the data set '{config.name}', which has a format of its own. "

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -12,7 +12,9 @@ import numpy as np
 from pcdet.config.data import CustomConfig, DataConfig
 from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, stem_of, unpacked
+from pcdet.datasets.clouds.placement import require_centred, require_upright
+from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, read_boxes, stem_of, unpacked
+from pcdet.datasets.custom_format.conventions import require_fit
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.custom_format.store import Imports, LabelStore, cloud_digest
 from pcdet.datasets.ids import read_ids
@@ -24,9 +26,6 @@ from pcdet.structures.boxes import Labels
 logger = logging.getLogger(__name__)
 
 COLUMNS = 4
-
-_MAX_OFFSET = 200
-"""The middle of a sweep lies within so many metres of the origin. No sensor sees most of its points further away."""
 
 
 class CustomScans(Scans):
@@ -56,6 +55,10 @@ class CustomScans(Scans):
         if frame_id not in self._digests:
             self._digests[frame_id] = cloud_digest(self.stored_points(frame_id))
         return self._digests[frame_id]
+
+    def check(self, ids: Sequence[str]) -> None:
+        remedy = "raise data.max_tilt"
+        require_upright(ids, self.stored_points, self._config.max_tilt, self._folder.cloud, remedy)
 
     def info(self, frame_id: str) -> FrameInfo:
         return self._infos[frame_id]
@@ -92,7 +95,7 @@ class Custom(Dataset):
         self.scans = CustomScans(self.folder, config)
         self.splits = _split(self.folder, config, {*imports.skipped, *given_up})
         """These include the frames that have been skipped."""
-        self.store = LabelStore(self.folder, imports, self.scans.digest)
+        self.store = LabelStore(self.folder, imports, self.scans.digest, config.label_conventions)
         self._reported_copies: set[str] = set()
         self._probe()
 
@@ -135,6 +138,18 @@ class Custom(Dataset):
             )
         return [frame_id for frame_id in digests if frame_id not in copies]
 
+    def check_validation(self) -> None:
+        """The training frames' labels are judged too, unless they are yet to be bought."""
+        super().check_validation()
+        ids = self.ids("val") + (self.ids("train") if self.config.asks_people else [])
+        own = [one for one in ids if self.has_labels(one) and one not in self.store.imports.files]
+
+        def written(frame_id: str) -> np.ndarray:
+            return read_boxes(self.store.origin(frame_id)).geometry
+
+        remedy = "Set data.label_conventions: [{}]."
+        require_fit(own, self.scans.stored_points, written, self.config.label_conventions, self.config.root, remedy)
+
     def _probe(self) -> None:
         """Clouds in a map's frame are refused at once. A damaged file can wait until it is needed."""
         path = self.folder.cloud(next(iter(self.folder.names)))
@@ -143,18 +158,6 @@ class Custom(Dataset):
         except UserError:
             return
         require_centred(points, path)
-
-
-def require_centred(points: np.ndarray, path: Path) -> None:
-    sample = points[:: len(points) // 500 + 1, :3]
-    sample = sample[sample.any(axis=1)]  # Some drivers put missed returns at the origin.
-    if len(sample) and np.linalg.norm(centre := np.median(sample, axis=0)) > _MAX_OFFSET:
-        x, y, z = centre
-        raise UserError(
-            f"{path} is centred on ({x:.0f}, {y:.0f}, {z:.0f}), far from the origin, so it is in a map's coordinates "
-            "or not in metres. The range, the anchors and the augmentation need the sensor at the origin. "
-            "Move each cloud and its labels into the sensor's frame, in metres."
-        )
 
 
 def _split(folder: CloudFolder, config: CustomConfig, skipped: Collection[str]) -> dict[Split, list[str]]:

@@ -108,6 +108,7 @@ def require_trainable(dataset: Dataset) -> None:
     """Refuse data on which no training could give a score. It opens no label of a training frame."""
     dataset.check_validation()
     data, ids = dataset.config, dataset.ids("train")
+    dataset.scans.check(ids)
 
     def is_blank(frame_id: str) -> bool:
         try:

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pcdet.config.data import DEFAULT_IOU
+from pcdet.config.data import DEFAULT_IOU, DEFAULT_TILT
 from pcdet.config.model import AnchorConfig, VoxelConfig
 from pcdet.config.yaml_text import format_yaml
 from pcdet.datasets.clouds import SUFFIXES, read_cloud
+from pcdet.datasets.clouds.placement import require_upright
 from pcdet.datasets.custom import read_validation_ids
+from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.conventions import Reading, require_fit
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
 from pcdet.datasets.ids import read_ids
 from pcdet.errors import sample_of
@@ -43,6 +46,8 @@ class Proposal:
     labelled: int
     validation: Validation
     bin_columns: int
+    conventions: Reading
+    max_tilt: float
     ground: float
     intensity_scale: float
     classes: Mapping[str, ClassSample | None]
@@ -91,6 +96,8 @@ class Proposal:
                 "val_ids": str(val_ids),
                 "bin_columns": self.bin_columns,
                 "intensity_scale": self.intensity_scale,
+                **({"label_conventions": list(self.conventions)} if self.conventions else {}),
+                **({"max_tilt": self.max_tilt} if self.max_tilt != DEFAULT_TILT else {}),
                 "classes": list(self.classes),
                 "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
                 "range": list(self.grid.range),
@@ -116,7 +123,13 @@ class Proposal:
 
 
 def propose(
-    root: Path, classes: Sequence[str], val_share: float | None, bin_columns: int | None, hardware: Hardware
+    root: Path,
+    classes: Sequence[str],
+    val_share: float | None,
+    bin_columns: int | None,
+    hardware: Hardware,
+    conventions: Reading,
+    max_tilt: float,
 ) -> Proposal:
     folder = CloudFolder.scan(root, _cloud_folder(root))
     bin_columns = bin_columns or infer_bin_columns(folder)
@@ -125,20 +138,30 @@ def propose(
     validation = _listed_validation(folder) if val_share is None else None
     validation = validation or set_aside(folder.names, set(labelled), val_share)
 
+    def points_of(frame_id: str) -> np.ndarray:
+        return read_cloud(folder.cloud(frame_id), bin_columns).points
+
+    def written(frame_id: str) -> np.ndarray:
+        return read_boxes(folder.label_file(frame_id)).geometry
+
+    require_upright(list(sweeps), points_of, max_tilt, folder.cloud, "raise --max-tilt")
+    require_fit(labelled, points_of, written, conventions, root, "Say so with --label-conventions '{}'.")
     measured = list(sweeps.values())
     if warning := lacking_intensity(measured):
         logger.warning(warning)
-    ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled))
+    ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled, conventions))
     anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
     boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])
     grid = propose_grid(measured, boxes, list(anchors.values()), hardware)
     grid = grid.covering(np.concatenate([boxes[:, :3], *(sample.centres for sample in samples.values() if sample)]))
-    clouds = (read_cloud(folder.cloud(frame_id), bin_columns).points for frame_id in spread(list(sweeps), 10))
+    clouds = map(points_of, spread(list(sweeps), 10))
     return Proposal(
         folder=folder,
         labelled=len(labelled),
         validation=validation,
         bin_columns=bin_columns,
+        conventions=conventions,
+        max_tilt=max_tilt,
         ground=ground,
         intensity_scale=intensity_scale(measured),
         classes=samples,

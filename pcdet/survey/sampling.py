@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom import require_centred
+from pcdet.datasets.clouds.placement import require_centred
 from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
+from pcdet.datasets.custom_format.conventions import Reading, converted
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.errors import UserError
 from pcdet.extras import MissingExtra
@@ -73,7 +74,7 @@ def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, SweepStati
     return sweeps
 
 
-def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSample]:
+def sample_classes(folder: CloudFolder, labelled: Sequence[str], conventions: Reading) -> list[ClassSample]:
     """Every class in the label files, the commonest first."""
     counts: Counter[str] = Counter()
     spellings: dict[str, str] = {}
@@ -84,7 +85,7 @@ def sample_classes(folder: CloudFolder, labelled: Sequence[str]) -> list[ClassSa
     for position in track(order, "Reading labels", unit="frame"):
         path = folder.label_file(labelled[position])
         boxes = read_boxes(path)
-        for box, name in zip(boxes.geometry, boxes.names, strict=True):
+        for box, name in zip(converted(boxes.geometry, conventions), boxes.names, strict=True):
             key = class_key(name)
             spellings[key] = min(name, spellings.get(key, name))
             if key not in kept:

@@ -6,6 +6,7 @@ Each import adds a numbered folder, and nothing ever changes or removes one. Lab
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from pydantic import Field
 
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
+from pcdet.datasets.custom_format.conventions import Reading, converted
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
 from pcdet.errors import UserError, sample_of
 from pcdet.files import creating, digest, file_digest
@@ -157,8 +159,10 @@ def _read_record(run: Path) -> _LabelRecord:
 class LabelStore:
     """Every command reads the labels of the user's own clouds through this."""
 
-    def __init__(self, folder: CloudFolder, imports: Imports, digest_of: Callable[[str], str]) -> None:
-        self.imports, self._folder, self._digest_of = imports, folder, digest_of
+    def __init__(
+        self, folder: CloudFolder, imports: Imports, digest_of: Callable[[str], str], conventions: Reading
+    ) -> None:
+        self.imports, self._folder, self._digest_of, self._conventions = imports, folder, digest_of, conventions
         self._copied = {frame_id for frame_id in imports.prelabels if self._holds_prelabels(frame_id)}
         if self._copied:
             logger.warning(
@@ -176,7 +180,9 @@ class LabelStore:
 
     def boxes(self, frame_id: str) -> NamedBoxes:
         self.require_same_clouds([frame_id], self.imports.clouds, self.imports)
-        return read_boxes(self.origin(frame_id))
+        boxes = read_boxes(self.origin(frame_id))
+        is_imported = frame_id in self.imports.files
+        return boxes if is_imported else replace(boxes, geometry=converted(boxes.geometry, self._conventions))
 
     def origin(self, frame_id: str) -> Path:
         """The file that holds a frame's labels."""
