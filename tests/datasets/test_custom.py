@@ -114,6 +114,8 @@ def test_boxes_as_people_type_them(caplog):
         (BOX, "has 7 values"),
         ("1,5 2 3 4 5 6 0 Car", "'1,5' is no number. A fraction needs a point"),
         ("1,5 2,5 3,5 4,5 5,5 6,5 0,5 Car", "'1,5' is no number"),
+        ("1,5,2,5,3,5,4,5,5,5,6,5,0,5,Car", "is no number"),
+        ("1,,3,4,5,6,0,Car", "'' is no number"),
         ("#DIV/0! 2 3 4 5 6 0 Car", "'#DIV/0!' is no number"),
         ("#N/A,2,3,4,5,6,0,Car", "'#N/A' is no number"),
         (f"{BOX} Car 0.93", "Is it a score"),
@@ -158,9 +160,9 @@ def test_a_frame_knows_its_drive_its_time_and_its_pose(tmp_path, pose):
         open_dataset(data).scans.info("b__points__10")
 
 
-@pytest.mark.parametrize("separator", [",", ", ", ";", "; "])
+@pytest.mark.parametrize("separator", [",", ", ", ";", "; ", '","'])
 def test_a_spreadsheets_separators_give_the_same_boxes(separator):
-    text = f"{BOX.replace(' ', separator)}{separator}traffic cone{separator}0.5{separator}\r\n"
+    text = f"{BOX.replace(' ', separator)}{separator}traffic cone{separator}0.5,\r\n"
     boxes = parse_boxes(text, Path("a.txt"), scored=True)
     assert format_boxes(boxes) == "1.0 2.0 3.0 4.0 5.0 6.0 0.5 traffic cone 0.5\n"
 

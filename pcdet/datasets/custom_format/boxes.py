@@ -174,13 +174,14 @@ def write_boxes(path: Path, boxes: NamedBoxes) -> None:
 
 def words_of(line: str) -> list[str]:
     """A comment has none. A spreadsheet may part values with commas or semicolons, and leave some at the end."""
-    line = line.rstrip(",; \t").strip()
+    line = line.strip().rstrip(",; \t")
     if line.startswith("#") and not _FAILED_CELL.match(line):
         return []
     for separator in ";,":
-        cells = line.split(separator)
-        if len(cells) > 7 and all(len(cell.split()) == 1 for cell in cells[:7]):
-            return " ".join(cells).split()
+        cells = [cell.strip(' \t"') for cell in line.split(separator)]
+        may_be_decimal = separator == "," and len(cells) > 9 and "." not in line
+        if len(cells) > 7 and not may_be_decimal and all(len(cell.split()) <= 1 for cell in cells[:7]):
+            return [*cells[:7], *" ".join(cells[7:]).split()]
     return line.split()
 
 

@@ -21,7 +21,7 @@ _IMPORTED = "Check --labels: to count the labels that a run has imported, give t
 def is_plain_text(files: Iterable[Path]) -> bool:
     """By the first box, which starts with a number where KITTI's starts with a class."""
     lines = (words_of(line) for path in files for line in read_text(path).split("\n"))
-    return next((words for words in lines if len(words) > 7), ["Car"])[0][0] in "+-.0123456789#"
+    return next((words for words in lines if len(words) > 7), ["Car"])[0][:1] in "+-.0123456789#"
 
 
 def holds_plain_labels(folder: Path) -> bool:
