@@ -1,5 +1,7 @@
 """Setting validation frames aside so that few have a neighbour among the training frames."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +14,8 @@ MAX_TO_LABEL = 200
 
 _MAX_BLOCKS, _MIN_BLOCK = 5, 40
 _DRIVE_TRIALS = 200
+_SENSOR = re.compile(r"lidar|velodyne|ouster|hesai|livox|(?<![a-z])(top|front|rear|back|left|right)(?![a-z])", re.I)
+_STAMP = re.compile(r"(?<![\d.])[1-9]\d{8,18}(\.\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,58 @@ class Validation:
 def set_aside(paths: Mapping[str, str], labelled: Collection[str], share: float | None) -> Validation:
     """Whole folders if some come near the share, or else blocks. Either holds its share of the labelled frames too.
 
-    `paths` has each frame's path, in the order of recording.
+    `paths` has each frame's path, in the order of recording. What several sensors saw at one instant stays together.
     """
+    instants = _instants(paths)
+    places = {ids[0]: f"{drive}/" for (drive, _), ids in instants.items()}
+    with_labels = {ids[0] for ids in instants.values() if any(frame_id in labelled for frame_id in ids)}
+    firsts = _set_aside(places, with_labels, share, MAX_TO_LABEL * len(instants) / len(paths))
+    wanted = set(firsts.ids)
+    chosen = {frame_id for ids in instants.values() if ids[0] in wanted for frame_id in ids}
+    return Validation(tuple(frame_id for frame_id in paths if frame_id in chosen), firsts.method)
+
+
+def _instants(paths: Mapping[str, str]) -> dict[tuple[str, int], list[str]]:
+    """The frames of each drive and instant. Folders side by side are one drive's sensors if names or times say so."""
+    folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for frame_id, path in paths.items():
+        folder, _, name = path.rpartition("/")
+        folders[folder][frame_id] = name.rpartition(".")[0]
+    families = defaultdict(list)
+    for folder in folders:
+        families[folder.rpartition("/")[0] if folder else None].append(folder)
+
+    instants = defaultdict(list)
+    for family in families.values():
+        lead = max(family, key=lambda folder: len(folders[folder]))
+        clock = _times(folders[lead].values())
+        for folder in sorted(family, key=lambda folder: folder != lead):
+            times, count = _times(folders[folder].values()), len(folders[folder])
+            if clock is not None and times is not None and times.min() <= clock.max() and clock.min() <= times.max():
+                drive, rows = lead, np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
+            elif all(_SENSOR.search(one.rpartition("/")[2]) for one in (folder, lead)):
+                known, pace = {name: row for row, name in enumerate(folders[lead].values())}, len(folders[lead]) / count
+                names = enumerate(folders[folder].values())
+                drive, rows = lead, np.array([known.get(name, int(row * pace)) for row, name in names])
+            else:
+                drive, rows = folder, np.arange(count)
+            for frame_id, row in zip(folders[folder], rows.tolist(), strict=True):
+                instants[drive, row].append(frame_id)
+    order = {folder: position for position, folder in enumerate(folders)}
+    return dict(sorted(instants.items(), key=lambda item: (order[item[0][0]], item[0][1])))
+
+
+def _times(names: Collection[str]) -> np.ndarray | None:
+    """The time stamps that end the names, if all have one."""
+    stamps = [match[0] for name in names if (match := _STAMP.search(name))]
+    return np.array(stamps, float) if len(stamps) == len(names) else None
+
+
+def _set_aside(paths: Mapping[str, str], labelled: Collection[str], share: float | None, most: float) -> Validation:
     ids = list(paths)
     wanted = len(ids) * (DEFAULT_SHARE if share is None else share)
     if share is None:
-        wanted = min(wanted, max(MAX_TO_LABEL, DEFAULT_SHARE * len(labelled)))
+        wanted = min(wanted, max(most, DEFAULT_SHARE * len(labelled)))
     count = min(max(round(wanted), 1), len(ids) - 1) if wanted else 0
     if not count:
         return Validation((), "none are set aside, so nothing is scored")

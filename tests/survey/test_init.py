@@ -170,6 +170,21 @@ def test_validation_takes_whole_drives_and_its_share_of_the_labels():
     assert len(set(set_aside(paths, labelled, 0.2).ids) & set(labelled)) == 2
 
 
+@pytest.mark.parametrize("drives", [1, 5])
+@pytest.mark.parametrize(
+    "path_of",
+    [
+        lambda sensor, step: f"lidar_{('front', 'top')[sensor]}/{step:06}.bin",
+        lambda sensor, step: f"{'ab'[sensor]}/{1.7e9 + step / 10 + sensor / 70:.4f}.pcd",
+    ],
+)
+def test_what_two_sensors_saw_at_one_instant_lies_in_one_split(path_of, drives):
+    keys = [(drive, sensor, step) for drive in range(drives) for sensor in (0, 1) for step in range(50)]
+    chosen = set(set_aside({key: f"{key[0]}/{path_of(*key[1:])}" for key in keys}, (), 0.2).ids)
+    assert len(chosen) == len(keys) / 5 and chosen == {(drive, 1 - sensor, step) for drive, sensor, step in chosen}
+    assert len({key[0] for key in chosen}) == 1
+
+
 @given(st.integers(1, 900), st.floats(0, 0.99), st.integers(0, 900))
 def test_one_drive_is_cut_into_a_few_blocks(count, share, labelled):
     paths = {str(index): f"{index}.bin" for index in range(count)}
