@@ -117,6 +117,9 @@ def require_trainable(dataset: Dataset) -> None:
             return False
 
     if ids and all(map(is_blank, ids)):
+        validation = {one: dataset.labels(one) for one in dataset.ids("val") if dataset.has_labels(one)}
+        if any(map(len, validation.values())):  # If the range misses the boxes too, they tell where it should be.
+            require_learnable(validation, data, more_frames=False)
         view = " and the camera's view" if isinstance(data, KittiConfig) and data.camera_view_only else ""
         raise UserError(
             f"None of the {len(ids)} training clouds in {data.root} has a point within data.range {list(data.range)}"
