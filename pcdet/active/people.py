@@ -3,19 +3,21 @@
 import logging
 import math
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pcdet.active.oracle import Labelled, choose_originals, held_labels, validation_labels
-from pcdet.annotation.exchange import write_package
+from pcdet.annotation.cameras import Cameras
+from pcdet.annotation.classes import require_tool_names
+from pcdet.annotation.package import package_records, write_package
 from pcdet.annotation.tool import rounded
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, is_box, unpacked
-from pcdet.datasets.samples import require_learnable
+from pcdet.datasets.fitness import require_learnable
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError, sample_of
@@ -48,6 +50,7 @@ class HumanOracle:
             run,
         )
         self._tool = TOOLS[config.active.tool]()
+        self._names = require_tool_names(self._tool, config.data.classes, config.active.tool_classes)
         imports = self._store.imports
         self._usable = {*dataset.ids("train"), *dataset.ids("val")}
         if gone := sorted({*imports.files, *imports.asked} - self._usable - imports.skipped):
@@ -147,8 +150,15 @@ class HumanOracle:
         """A package that exists is left alone: people may be working in it."""
         pending = {one: [Box(*row) for row in request.prelabels.get(one, ())] for one in self._unlabelled(request.ids)}
         if pending and not (folder := self._package(this, request)).exists():
-            write_package(folder, self._tool, self._dataset.scans, pending, self._config.data.classes)
+            scans, cameras = self._dataset.scans, Cameras(self._dataset.folder)
+            write_package(folder, self._tool, scans, pending, self._names, cameras.pictures, self._used_tracks())
             logger.info("Packed %d frames for %s in %s.", len(pending), self._tool.title, folder)
+
+    def _used_tracks(self) -> Iterator[str]:
+        """The track ids of every label, and the highest of each package."""
+        for labels in (*self._held.values(), *validation_labels(self._dataset).values()):
+            yield from () if labels.tracks is None else labels.tracks.tolist()
+        yield from (str(record.last_track) for record in package_records(self._run))
 
     def _package(self, this: Round, request: Request) -> Path:
         return this.folder / (f"for_{self._tool.name}" + f"_{request.batches}" * (request.batches > 1))

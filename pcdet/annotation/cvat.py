@@ -1,15 +1,28 @@
 """CVAT's "Datumaro 3D" format."""
 
+import json
 import logging
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from pcdet.annotation.cameras import Picture
 from pcdet.annotation.export import ExportFile, Many
-from pcdet.annotation.tool import BoxesByFrame, Length, Number, ReturnedFrame, Tool, as_pairs, heading_of, write_json
+from pcdet.annotation.tool import (
+    BoxesByFrame,
+    Length,
+    Number,
+    ReturnedFrame,
+    Tool,
+    Upright,
+    as_pairs,
+    rotation_matrix,
+    upright,
+    write_json,
+)
 from pcdet.datasets.custom_format.boxes import Box
 from pcdet.errors import UserError
 
@@ -62,6 +75,7 @@ class _Subset(BaseModel):
 
 
 _SUBSET = TypeAdapter(_Subset)
+_ANNOTATIONS, _IMAGES = "annotations/default.json", "images/default"
 _HEADER = {"dm_format_version": "1.0", "media_type": 6, "info": {}}
 """Without media type 6, point clouds, a recent Datumaro expects images and refuses the file."""
 
@@ -74,6 +88,11 @@ class Cvat(Tool):
         "In a new CVAT project, choose Import dataset, the format Datumaro 3D and the package's upload.zip. "
         "Draw each box as a Shape, not as a Track, which CVAT would copy into the later frames. "
         "When done, export as Datumaro 3D."
+    )
+    how_to_see_pictures = (
+        "CVAT takes pictures only when a task is made. After the import, create a task in that project from "
+        "with_pictures.zip, and there choose Upload annotations, Datumaro 3D and upload.zip. "
+        "Label that task, and export it alone."
     )
     lists_untouched_frames = True
 
@@ -88,11 +107,24 @@ class Cvat(Tool):
             for number, frame_id in enumerate(sorted(frames))
         ]
         labels = {"labels": [{"name": name, "parent": "", "attributes": []} for name in classes], "attributes": []}
-        write_json(folder / "annotations/default.json", _HEADER | {"categories": {"label": labels}, "items": items})
-        files = sorted(path for path in folder.rglob("*") if path.is_file())
-        with zipfile.ZipFile(folder / "upload.zip", "w") as archive:
-            for path in files:
-                archive.write(path, path.relative_to(folder))
+        write_json(folder / _ANNOTATIONS, _HEADER | {"categories": {"label": labels}, "items": items})
+        files = (path for path in folder.rglob("*") if path.is_file())
+        _write_zip(folder / "upload.zip", {path.relative_to(folder).as_posix(): path for path in files})
+
+    def add_pictures(self, folder: Path, pictures: Mapping[str, Sequence[Picture]]) -> int:
+        """upload.zip stays without them: importing a project fails on any file outside the folder of clouds."""
+        subset, images = json.loads((folder / _ANNOTATIONS).read_bytes()), {}
+        for item in subset["items"]:
+            for picture in pictures[item["id"]]:
+                name = f"{item['id']}/{picture.camera}.jpg"
+                if picture.save(path := folder / _IMAGES / name):
+                    item.setdefault("related_images", []).append({"path": name})
+                    images[f"related_images/{item['id']}_pcd/{path.name}"] = path
+        if images:
+            write_json(folder / _ANNOTATIONS, subset)
+            clouds = {f"pointcloud/{path.name}": path for path in (folder / self.clouds).iterdir()}
+            _write_zip(folder / "with_pictures.zip", clouds | images)
+        return len(images)
 
     def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
         objects = (file for file in files if file.kind == ".json" and file.text.lstrip().startswith("{"))
@@ -105,7 +137,13 @@ class Cvat(Tool):
             for item, cuboids in zip(subset.items, _drawn(subset.items, file), strict=True):
                 boxes = [_box(cuboid, names, f"{file.path}, frame '{item.id}'") for cuboid in cuboids]
                 # An id keeps the folders of the zip that was uploaded.
-                yield ReturnedFrame(item.id.replace("\\", "/"), boxes, file.path)
+                yield ReturnedFrame.of(item.id.replace("\\", "/"), boxes, file.path)
+
+
+def _write_zip(path: Path, members: Mapping[str, Path]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in sorted(members):
+            archive.write(members[name], name)
 
 
 def _drawn(items: Sequence[_Item], file: ExportFile) -> list[list[_Cuboid]]:
@@ -150,8 +188,9 @@ def _cuboid(index: int, box: Box, classes: Sequence[str]) -> dict[str, object]:
     }
 
 
-def _box(cuboid: _Cuboid, names: Sequence[str], source: str) -> Box:
+def _box(cuboid: _Cuboid, names: Sequence[str], source: str) -> Upright:
     if not 0 <= cuboid.label_id < len(names):
         raise UserError(f"{source}: label_id is {cuboid.label_id}, but there are {len(names)} labels. Export again.")
     pairs = as_pairs(cuboid.attributes.track_id, cuboid.attributes.model_extra or {})
-    return Box(*cuboid.position, *cuboid.scale, heading_of(*cuboid.rotation, source), names[cuboid.label_id], pairs)
+    axes = rotation_matrix("xyz", *cuboid.rotation)
+    return upright(cuboid.position, cuboid.scale, axes, names[cuboid.label_id], pairs)

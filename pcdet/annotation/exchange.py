@@ -1,21 +1,16 @@
-"""Writing a package for a tool, and reading an export from any of them."""
+"""Reading an export from any of the tools."""
 
 import logging
-import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from pcdet.annotation.export import ExportFile, open_export
-from pcdet.annotation.tool import BoxesByFrame, ReturnedFrame, Tool
-from pcdet.datasets.base import Scans
-from pcdet.datasets.clouds import write_pcd
+from pcdet.annotation.tool import ReturnedFrame, Tool
 from pcdet.datasets.custom_format.boxes import MAX_BOXES
 from pcdet.errors import UserError
-from pcdet.files import creating, write_text
-from pcdet.progress import track
 from pcdet.registry import TOOLS
 
 logger = logging.getLogger(__name__)
@@ -24,30 +19,13 @@ _ORIGINALS = "original_pointclouds"
 _CVAT_OTHERS = {"frame_list.txt": "KITTI Raw", "key_id_map.json": "Sly Point Cloud"}
 
 
-def write_package(folder: Path, tool: Tool, scans: Scans, frames: BoxesByFrame, classes: Sequence[str]) -> None:
-    """The clouds of `frames`, with their boxes as pre-labels, in a new folder that appears whole or not at all."""
-    with creating(folder) as scratch:
-        (scratch / tool.clouds).mkdir(parents=True)
-        for frame_id in track(frames, "Packing clouds", unit="frame"):
-            write_pcd(scratch / tool.clouds / f"{frame_id}.pcd", scans.points(frame_id))
-        tool.write(scratch, frames, classes)
-        listed = "".join(f"    {name}\n" for name in classes)
-        write_text(
-            scratch / "README.md",
-            f"# {len(frames)} frames to label\n\n{tool.how_to}\n\n"
-            "Boxes that are there already are a detector's guesses: correct them, delete wrong ones and add the rest.\n"
-            f"A box's own x axis, its length, points the way that the object faces. The classes are:\n\n{listed}",
-        )
+def read_export(
+    path: Path, is_wanted: Callable[[ReturnedFrame], bool] = lambda _: False
+) -> tuple[Tool, list[ReturnedFrame]]:
+    """The tool that wrote a folder, zip or file, as its contents show, and all of its frames.
 
-
-def is_package(folder: Path) -> bool:
-    """Whether `write_package` wrote this folder, which people may have worked in since."""
-    readme = folder / "README.md"
-    return readme.is_file() and bool(re.match(rb"# \d+ frames to label", readme.read_bytes()))
-
-
-def read_export(path: Path) -> tuple[Tool, list[ReturnedFrame]]:
-    """The tool that wrote a folder, zip or file, as its contents show, and all of its frames."""
+    A file in another format refuses the export if it is named after a frame that `is_wanted`.
+    """
     with open_export(path) as files:
         tool, own = _recognise(path, files)
         if tool.name == "labelcloud" and (folder := _realigned_clouds(path, own)):
@@ -58,7 +36,14 @@ def read_export(path: Path) -> tuple[Tool, list[ReturnedFrame]]:
         frames = list(tool.read(own))
     if crowded := next((frame for frame in frames if len(frame.boxes) > MAX_BOXES), None):
         raise UserError(f"{crowded.source}: frame '{crowded.id}' has more than {MAX_BOXES:,} boxes, the limit.")
-    if unread := sorted(file.path for file in set(files) - set(own)):
+    sources = {frame.source for frame in frames}
+    unread = [file.path for file in files if file.path not in sources and not file.is_side_file]
+    if lost := [one for one in unread if is_wanted(ReturnedFrame(one.stem, (), one))]:
+        raise UserError(
+            f"{path} holds {tool.title} labels, and {len(lost)} file(s) about its frames that are not in the same "
+            f"format, such as {lost[0]}. Import each format's folder by itself, or take those files out."
+        )
+    if unread:
         logger.warning(
             "%d file(s) are not %s labels, and were not read, such as %s.", len(unread), tool.title, unread[0]
         )

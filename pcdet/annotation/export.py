@@ -24,6 +24,8 @@ MAX_INFLATION, _ANY_ZIP_MAY_HOLD = 200, 2**24
 """How many times a zip's own size those files may be, beyond so many bytes."""
 
 _CAPITALISED_KEY = re.compile(r'"(?=\w*[A-Z])\w+"(?=\s*:)')
+_SIDE_FOLDERS = {"calib", "calibration", "camera", "ego_pose", "meta", "label_fusion", "related_images", "imagesets"}
+_SIDE_STEMS = re.compile(r"readme|license|notes|_?classes|desc|poses|times|timestamps|calib(_\w+_to_\w+|ration)?")
 _UNPACK = "If you trust it, unpack it and give the folder."
 
 T = TypeVar("T")
@@ -37,6 +39,15 @@ class ExportFile:
     """A file in a zip has the zip's path, and then its own."""
     size: int
     read_bytes: Callable[[], bytes]
+    folders: tuple[str, ...] = ()
+    """It lies in these, within the export."""
+
+    @property
+    def is_side_file(self) -> bool:
+        """Whether its name or place says that it is something else than labels, such as a calibration."""
+        is_aside = not _SIDE_FOLDERS.isdisjoint(map(str.lower, self.folders))
+        is_labels = self.folder_name in ("label", "labels")
+        return (is_aside and not is_labels) or bool(_SIDE_STEMS.fullmatch(self.path.stem.lower()))
 
     @property
     def kind(self) -> str:
@@ -92,11 +103,11 @@ def _folder_files(root: Path) -> Iterator[ExportFile]:
     for folder, _, names in os.walk(root, onerror=_raise):
         for path in (Path(folder, name) for name in names):
             if _is_text(PurePosixPath(path.relative_to(root).as_posix())) and path.is_file():
-                yield _on_disk(path)
+                yield _on_disk(path, path.relative_to(root).parts[:-1])
 
 
-def _on_disk(path: Path) -> ExportFile:
-    return ExportFile(PurePosixPath(path.absolute().as_posix()), path.stat().st_size, path.read_bytes)
+def _on_disk(path: Path, folders: tuple[str, ...] = ()) -> ExportFile:
+    return ExportFile(PurePosixPath(path.absolute().as_posix()), path.stat().st_size, path.read_bytes, folders)
 
 
 def _zip_files(path: Path, archive: zipfile.ZipFile) -> Iterator[ExportFile]:
@@ -108,7 +119,8 @@ def _zip_files(path: Path, archive: zipfile.ZipFile) -> Iterator[ExportFile]:
             # Python puts no bound on what the other methods unpack at once.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise UserError(f"{path} is compressed by another method than deflate. {_UNPACK}")
-            yield ExportFile(path.as_posix() / inner, member.file_size, partial(_read_member, archive, member))
+            read = partial(_read_member, archive, member)
+            yield ExportFile(path.as_posix() / inner, member.file_size, read, inner.parts[:-1])
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

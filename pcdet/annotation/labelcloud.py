@@ -2,15 +2,27 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from pcdet.annotation.cameras import Picture
 from pcdet.annotation.export import ExportFile, Many
-from pcdet.annotation.tool import BoxesByFrame, Length, Number, ReturnedFrame, Tool, Xyz, heading_of, write_json
+from pcdet.annotation.tool import (
+    BoxesByFrame,
+    Length,
+    Number,
+    ReturnedFrame,
+    Tool,
+    Upright,
+    Xyz,
+    rotation_matrix,
+    upright,
+    write_json,
+)
 from pcdet.datasets.custom_format.boxes import Box
 from pcdet.errors import UserError
 
@@ -66,6 +78,7 @@ class LabelCloud(Tool):
         "Start labelCloud in the package's folder, and keep the format centroid_abs. "
         "When done, that folder is the export."
     )
+    how_to_see_pictures = "Turn on show_2d_image in labelCloud's settings, and a button opens the frame's picture."
     lists_untouched_frames = True  # Paging past a frame saves it.
 
     def write(self, folder: Path, frames: BoxesByFrame, classes: Sequence[str]) -> None:
@@ -76,6 +89,16 @@ class LabelCloud(Tool):
             if boxes:
                 place = {"folder": self.clouds, "filename": f"{frame_id}.pcd", "path": f"{self.clouds}/{frame_id}.pcd"}
                 write_json(folder / f"labels/{frame_id}.json", place | {"objects": list(map(_object, boxes))})
+
+    def add_pictures(self, folder: Path, pictures: Mapping[str, Sequence[Picture]]) -> int:
+        """The tool shows one picture of a frame, so it gets the front camera's if there is one."""
+        return sum(
+            any(
+                picture.save(folder / self.clouds / f"{frame_id}.jpg")
+                for picture in sorted(found, key=lambda picture: "front" not in picture.camera.lower())
+            )
+            for frame_id, found in pictures.items()
+        )
 
     def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
         marks = (file for file in files if file.kind == ".json")
@@ -93,7 +116,7 @@ class LabelCloud(Tool):
             if not _is_settings(file) and file.kind == (
                 ".txt" if settings.format.lower().startswith("kitti") else ".json"
             ):
-                yield ReturnedFrame(file.path.stem, _boxes(file, settings), file.path)
+                yield ReturnedFrame.of(file.path.stem, _boxes(file, settings), file.path)
 
 
 def _is_settings(file: ExportFile) -> bool:
@@ -110,7 +133,7 @@ def _object(box: Box) -> dict[str, object]:
     }
 
 
-def _boxes(file: ExportFile, settings: _Settings) -> list[Box]:
+def _boxes(file: ExportFile, settings: _Settings) -> list[Upright]:
     match style := settings.format.lower():
         case "centroid_abs" | "centroid_rel":
             unit = math.radians(1) if style == "centroid_abs" else 1
@@ -121,15 +144,15 @@ def _boxes(file: ExportFile, settings: _Settings) -> list[Box]:
             lines = enumerate(map(str.split, file.text.splitlines()), 1)
             boxes = [_from_columns(words, f"{file.path}, line {number}") for number, words in lines if words]
             if re.match(r"v?(0\.|1\.0(\D|$))", settings.created_with.version):  # Until 1.1, the length came first.
-                return [box._replace(length=box.height, height=box.length) for box in boxes]
-            return boxes
+                boxes = [box._replace(length=box.height, height=box.length) for box in boxes]
+            return [Upright(box, 0) for box in boxes]
     raise UserError(
         f"{file.path} is in labelCloud's format '{style}', which pcdet does not read. "
         "Use centroid_abs, centroid_rel, vertices or kitti_untransformed."
     )
 
 
-def _from_centroid(one: _Centroid, unit: float, file: ExportFile) -> Box:
+def _from_centroid(one: _Centroid, unit: float, file: ExportFile) -> Upright:
     at, size, turn = one.centroid, one.dimensions, one.rotations
     low, high = (-math.tau, math.tau) if unit == 1 else (0, 360)
     if not low <= turn.z <= high:
@@ -137,20 +160,16 @@ def _from_centroid(one: _Centroid, unit: float, file: ExportFile) -> Box:
             f"{file.path}: a '{one.name}' is turned by {turn.z:g}, which labelCloud never writes in the format that "
             f"{_SETTINGS} names. Name centroid_abs there for degrees from 0 to 360, or centroid_rel for radians."
         )
-    # The tool turns by Rz·Ry·Rx, so its angle about z is the heading however the box leans.
-    lean = heading_of(turn.x * unit, turn.y * unit, 0, file.path)
-    heading = math.remainder(turn.z * unit + lean, math.tau)
-    return Box(at.x, at.y, at.z, size.length, size.width, size.height, heading, one.name)
+    axes = rotation_matrix("zyx", turn.x * unit, turn.y * unit, turn.z * unit)
+    return upright((at.x, at.y, at.z), (size.length, size.width, size.height), axes, one.name)
 
 
-def _from_vertices(one: _Vertices, file: ExportFile) -> Box:
+def _from_vertices(one: _Vertices, file: ExportFile) -> Upright:
     corners = np.array(one.vertices)
     edges = corners[[3, 1, 4]] - corners[0]
     if not (size := np.linalg.norm(edges, axis=1)).all():
         raise UserError(f"{file.path}: a '{one.name}' has no size. Put it right in the tool, and export again.")
-    return Box._make(
-        [*corners.mean(axis=0).tolist(), *size.tolist(), math.atan2(edges[0, 1], edges[0, 0]), one.name, ""]
-    )
+    return upright(corners.mean(axis=0).tolist(), size.tolist(), edges.T / size, one.name)
 
 
 def _from_columns(words: list[str], source: str) -> Box:

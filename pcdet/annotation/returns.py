@@ -1,18 +1,20 @@
 """Deciding what each frame of an export means to a run."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from pcdet.annotation.tool import ReturnedFrame
-from pcdet.datasets.custom_format.boxes import Box, class_key, same_boxes, unpacked
+from pcdet.annotation.tool import BoxesByFrame, ReturnedFrame
+from pcdet.datasets.custom_format.boxes import Box, same_boxes, unpacked
 from pcdet.datasets.custom_format.folder import frame_id
 from pcdet.datasets.custom_format.store import LabelStore
-from pcdet.errors import UserError, sample_of, suggest
+from pcdet.errors import UserError, sample_of
 
 _MAX_DEPTH = 8
+_MAX_LEAN = 15
+"""A box that leans by more degrees than this is no longer the same box when it is set upright."""
 _LABEL_FOLDERS = ("label", "labels")
 _TOOL_FOLDERS = {"label", "labels", "lidar", "points", "pointclouds", "point_clouds", "default", "velodyne"}
 """A tool keeps clouds and labels apart in these, so they say nothing about which frame a file belongs to."""
@@ -23,7 +25,8 @@ class Verdict(Enum):
 
     NEW = "newly labelled"
     CORRECTED = "corrected; the earlier labels are kept, but no longer count"
-    KNOWN = "imported before, with no change"
+    KNOWN = "have these labels already"
+    DIFFERENT = "not taken: they have other labels already. To replace those, add --replace"
     PRELABELS = "not taken: they hold our pre-labels, unchanged. If people have checked them, add --accept-unchanged"
     EMPTY = "not taken: they have no boxes, and may be untouched. If people found them empty, add --accept-empty"
     UNTOUCHED = "not taken: they look untouched, and have labels already. To replace those, add --overrule"
@@ -41,54 +44,100 @@ class ImportRules:
     """A run's past, and what the user vouches for."""
 
     store: LabelStore
-    prelabels: Mapping[str, Sequence[Box]]
+    prelabels: Sequence[BoxesByFrame]
+    """Those of each run or package that the export may stem from."""
     accept_unchanged: bool
     accept_empty: bool
+    replace: bool
     overrule: bool
 
+    def paid(self, frame_id: str) -> Sequence[Box] | None:
+        """The labels that a frame has, from an import or in the user's own folder."""
+        if versions := self.store.imports.versions(frame_id):
+            return versions[-1]
+        return unpacked(self.store.boxes(frame_id)) if self.store.has_labels(frame_id) else None
+
+    def with_kept_attributes(self, frame: ReturnedFrame) -> ReturnedFrame:
+        """Not every format has tracks and attributes. In a frame that brings none, an unchanged box keeps its own."""
+        old = [box for box in self.paid(frame.id) or () if box.attributes and "role=" not in box.attributes]
+        if not old or any(box.attributes for box in frame.boxes):
+            return frame
+        pairs = (next((twin.attributes for twin in old if same_boxes([box], [twin])), "") for box in frame.boxes)
+        return frame._replace(boxes=[box._replace(attributes=one) for box, one in zip(frame.boxes, pairs, strict=True)])
+
     def verdict(self, frame: ReturnedFrame, lists_untouched_frames: bool) -> Verdict:
-        versions = self.store.imports.versions(frame.id)
         is_skipped = frame.id in self.store.imports.skipped
         if is_skipped and not self.overrule:
             return Verdict.SKIPPED
-        if versions and same_boxes(frame.boxes, versions[-1]) and not _adds_attributes(frame.boxes, versions[-1]):
+        paid = self.paid(frame.id)
+        if paid is not None and _same_labels(frame.boxes, paid):
             return Verdict.NEW if is_skipped else Verdict.KNOWN
-        is_ours = bool(frame.boxes) and same_boxes(frame.boxes, self.prelabels.get(frame.id, ()))
+        is_ours = bool(frame.boxes) and any(same_boxes(frame.boxes, sent.get(frame.id, ())) for sent in self.prelabels)
         is_blank = not frame.boxes and lists_untouched_frames
-        has_labels = bool(versions) or self.store.has_labels(frame.id)
-        if (is_ours or is_blank) and has_labels and not self.overrule:
+        if (is_ours or is_blank) and paid is not None and not self.overrule:
             return Verdict.UNTOUCHED
         if is_ours and not self.accept_unchanged:
             return Verdict.PRELABELS
         if is_blank and not self.accept_empty:
             return Verdict.EMPTY
-        if any(same_boxes(frame.boxes, older) for older in versions[:-1]) and not self.overrule:
+        if paid is None:
+            return Verdict.NEW
+        if self.overrule:
+            return Verdict.CORRECTED
+        if any(_same_labels(frame.boxes, older) for older in self.store.imports.versions(frame.id)[:-1]):
             return Verdict.OUTDATED
-        paid = versions[-1] if versions else unpacked(self.store.boxes(frame.id)) if has_labels else frame.boxes
-        if paid and not frame.boxes and not self.overrule:  # A failed copy leaves empty files.
+        if not frame.boxes:  # A failed copy leaves empty files.
             return Verdict.EMPTIED
-        return Verdict.CORRECTED if versions else Verdict.NEW
+        return Verdict.CORRECTED if self.replace else Verdict.DIFFERENT
 
 
-def _adds_attributes(new: Sequence[Box], old: Sequence[Box]) -> bool:
-    return bool({box.attributes for box in new} - {"", *(box.attributes for box in old)})
+def _same_labels(these: Sequence[Box], those: Sequence[Box]) -> bool:
+    """Whether they are the same boxes, each with the same attributes."""
+
+    def tagged(boxes: Sequence[Box]) -> list[Box]:
+        return [box._replace(name=" ".join([box.name, *sorted(box.attributes.split())])) for box in boxes]
+
+    return same_boxes(tagged(these), tagged(those))
+
+
+def require_upright(frames: Iterable[ReturnedFrame]) -> None:
+    if leaning := [frame for frame in frames if frame.lean > _MAX_LEAN]:
+        first = leaning[0]
+        raise UserError(
+            f"{first.source}: a box of frame '{first.id}' leans by {first.lean:.0f}°, and pcdet learns only upright "
+            f"boxes. {len(leaning)} frame(s) have one that leans by over {_MAX_LEAN}° "
+            f"({sample_of([frame.id for frame in leaning])}). Set those upright in the tool, "
+            "or add --overrule to drop their tilt."
+        )
+
+
+class FrameFinder:
+    """It tells which of a data set's frames a file of an export is about."""
+
+    def __init__(self, known: Collection[str], export: Path) -> None:
+        self._by_key, self._export = _by_short_id(known) | {one.casefold(): one for one in known}, export
+
+    def __call__(self, frame: ReturnedFrame) -> str | None:
+        return next((self._by_key[key] for key in _possible_ids(frame, self._export) if key in self._by_key), None)
 
 
 def with_known_ids(
     frames: Iterable[ReturnedFrame], known: Collection[str], only: Collection[str], export: Path
 ) -> list[ReturnedFrame]:
     """Each frame once, under the data set's spelling of its id. If `only` names any, just those."""
-    by_key = _by_short_id(known) | {one.casefold(): one for one in known}
+    find = FrameFinder(known, export)
     found: dict[str, ReturnedFrame] = {}
     unknown = []
     for frame in frames:
-        name = next((by_key[key] for key in _possible_ids(frame, export) if key in by_key), None)
+        name = find(frame)
         if only and name not in only:
             continue
         if name is None:
             unknown.append(frame)
         elif not same_boxes((first := found.setdefault(name, frame._replace(id=name))).boxes, frame.boxes):
             raise UserError(f"Frame '{name}' has other boxes in {first.source} than in {frame.source}. Keep one.")
+        elif not any(box.attributes for box in first.boxes):
+            found[name] = frame._replace(id=name)
     if unknown:
         raise UserError(
             f"{len(unknown)} frame(s) are none of this run's: {sample_of([repr(one.id) for one in unknown])} "
@@ -123,32 +172,3 @@ def _by_short_id(known: Collection[str]) -> dict[str, str]:
     }
     counts = Counter(short.values())
     return {key: one for one, key in short.items() if counts[key] == 1}
-
-
-def with_known_classes(
-    frames: Sequence[ReturnedFrame], classes: Sequence[str], rename: Mapping[str, str], ignore: Iterable[str]
-) -> list[ReturnedFrame]:
-    """Under the config's spelling of each class. The names in `ignore` stay as they are."""
-    known = {class_key(name): name for name in classes}
-    for name in (*rename, *ignore):
-        if class_key(name) in known:
-            raise UserError(f"'{name}' is one of data.classes. --rename and --ignore are for other names.")
-    for old, new in rename.items():
-        if class_key(new) not in known:
-            raise UserError(f"--rename {old}={new}: '{new}' is none of data.classes. {suggest(new, classes)}")
-    names = {class_key(name): name for name in ignore}
-    names |= {class_key(old): known[class_key(new)] for old, new in rename.items()} | known
-    roles = {box.name for frame in frames for box in frame.boxes if "role=" in box.attributes}
-    names = {class_key(name): name for name in roles} | names
-    unknown = [(box.name, frame) for frame in frames for box in frame.boxes if class_key(box.name) not in names]
-    if unknown:
-        counts = [f"{name[:60]!r} ({count})" for name, count in Counter(name for name, _ in unknown).most_common(20)]
-        name, frame = unknown[0]
-        raise UserError(
-            f"{len(unknown)} box(es) are of classes that this run does not have: {', '.join(counts)}. "
-            f"The first is in frame '{frame.id}' of {frame.source}. {suggest(name, classes)} "
-            "Count them as a class with --rename OLD=NEW, or keep them out of training with --ignore NAME."
-        )
-    return [
-        frame._replace(boxes=[box._replace(name=names[class_key(box.name)]) for box in frame.boxes]) for frame in frames
-    ]

@@ -25,8 +25,7 @@ class Text(Tool):
                 write_boxes(folder / f"labels/{frame_id}.txt", packed(boxes))
 
     def recognise(self, files: Sequence[ExportFile]) -> list[ExportFile]:
-        texts = [file for file in files if file.kind == ".txt" and file.folder_name != "imagesets"]
-        return [file for file in texts if file.path.stem.lower() not in ("readme", "license", "notes", "classes")]
+        return [file for file in files if file.kind == ".txt" and not file.is_side_file]
 
     def read(self, files: Sequence[ExportFile]) -> Iterator[ReturnedFrame]:
         for file in files:

@@ -96,7 +96,7 @@ def show(flags: Namespace) -> str:
 
 
 def import_labels(flags: Namespace) -> str:
-    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore", "data")}
+    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore", "data", "replace")}
     consents = {name: getattr(flags, name) for name in ("accept_unchanged", "accept_empty", "overrule", "dry_run")}
     return pcdet.import_labels(flags.folder, flags.export, rename=dict(flags.rename), **options, **consents).table()
 

@@ -125,9 +125,8 @@ def _returns(command: ArgumentParser) -> None:
     switch = partial(command.add_argument, action="store_true")
     switch("--accept-unchanged", help="people have checked the pre-labels that came back unchanged")
     switch("--accept-empty", help="people have checked the frames that a tool lists without boxes")
-    switch(
-        "--overrule", help="take skipped frames, outdated or ill-fitting labels, and empty frames over labelled ones"
-    )
+    switch("--replace", help="take corrections: labels that differ from those that a frame has already")
+    switch("--overrule", help="as --replace, and take skipped, emptied, outdated, leaning or ill-fitting labels too")
     switch("--dry-run", help="say what would become of each frame, and change nothing")
 
 

@@ -2,19 +2,24 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from pcdet.active.claiming import with_fitted_range
-from pcdet.annotation.exchange import is_package, read_export
-from pcdet.annotation.returns import ImportRules, Verdict, with_known_classes, with_known_ids
-from pcdet.annotation.tool import ReturnedFrame
+from pcdet.annotation.classes import ClassMap, tool_names, with_known_classes
+from pcdet.annotation.exchange import read_export
+from pcdet.annotation.package import PackageRecord, is_package, package_records
+from pcdet.annotation.returns import FrameFinder, ImportRules, Verdict, require_upright, with_known_ids
+from pcdet.annotation.tool import BoxesByFrame, ReturnedFrame, Tool
 from pcdet.commands.run_configs import run_config
 from pcdet.config.data import CustomConfig
 from pcdet.config.layers import look_up
-from pcdet.config.schema import Config
+from pcdet.config.problems import refuse, type_problems
+from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import format_yaml, read_layer
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.boxes import packed
@@ -26,12 +31,18 @@ from pcdet.run_files import CONFIG, IMPORTS, is_run, run_around
 from pcdet.runs.folder import locked
 from pcdet.runs.waiting import resume_command
 
+_OVER_PAID_LABELS = [
+    kind.value for kind in (Verdict.CORRECTED, Verdict.DIFFERENT, Verdict.UNTOUCHED, Verdict.EMPTIED, Verdict.OUTDATED)
+]
+
 
 @dataclass(frozen=True)
 class Receipt:
     run: Path
     verdicts: Mapping[str, Verdict]
     """Each frame of the export has a verdict."""
+    box_counts: Mapping[str, tuple[int, int]]
+    """Each frame that had other labels has the number of their boxes, and then that of the export's."""
     skipped: tuple[str, ...]
     """This import has given these frames up."""
     pending: tuple[str, ...]
@@ -40,15 +51,27 @@ class Receipt:
     """Where the import is kept, if it changed anything."""
     resume: str
     """This command goes on with the run."""
+    is_dry_run: bool = False
 
     def table(self) -> str:
         groups = {kind.value: [one for one, verdict in self.verdicts.items() if verdict is kind] for kind in Verdict}
         groups |= {"skipped for good": list(self.skipped), "still pending": list(self.pending)}
-        lines = [f"{len(ids):,} frame(s) ({sample_of(ids)}) {fate}." for fate, ids in groups.items() if ids]
+        lines = [
+            f"{len(ids):,} frame(s) ({sample_of(ids)}) {fate}."
+            + (self._exchange(ids) if fate in _OVER_PAID_LABELS else "")
+            for fate, ids in groups.items()
+            if ids
+        ]
+        if self.is_dry_run:
+            return "\n".join(["This is what the import would do:", *lines, "Nothing has changed."])
         if self.folder is None:
             return "\n".join([*lines, "Nothing has changed."])
         go_on = "Import more, or go on without the pending frames" if self.pending else "Next"
         return "\n".join([*lines, f"Kept in {self.folder}. {go_on}: {self.resume}"])
+
+    def _exchange(self, ids: Sequence[str]) -> str:
+        old, new = map(sum, zip(*(self.box_counts[one] for one in ids), strict=True))
+        return f" The export has {new:,} box(es) in place of their {old:,}."
 
 
 def import_labels(
@@ -61,6 +84,7 @@ def import_labels(
     ignore: Sequence[str] = (),
     accept_unchanged: bool = False,
     accept_empty: bool = False,
+    replace: bool = False,
     overrule: bool = False,
     data: Path | str | None = None,
     dry_run: bool = False,
@@ -80,22 +104,35 @@ def import_labels(
     # What comes out of another run was drawn on that run's clouds, and its packages hold that run's pre-labels.
     sender = run_around(Path(export)) if export is not None else None
     theirs = Imports(sender / IMPORTS) if sender else imports
-    frames, lists_untouched, skipped_there = _read(Path(export), run, theirs) if export is not None else ([], False, [])
+    path = Path(export or run)
+    records = package_records(run, *([sender] if sender else []), path)
+    tool, frames, skipped_there = _read(path, run, theirs, known, only) if export is not None else (None, [], [])
     given_up = {*skip, *(known.intersection(skipped_there) - set(imports.files) if not only else ())}
-    frames = [
-        frame for frame in with_known_ids(frames, known, set(only), Path(export or run)) if frame.id not in given_up
-    ]
-    frames = with_known_classes(frames, config.data.classes, rename or {}, ignore)
+    frames = [frame for frame in with_known_ids(frames, known, set(only), path) if frame.id not in given_up]
     ids = [frame.id for frame in frames]
+    meanings = _meanings(ids, tool, records, config.data.classes, _class_map(run, config))
+    frames = with_known_classes(frames, config.data.classes, meanings, rename or {}, ignore)
     for each in imports, theirs:
         store.require_same_clouds(ids, each.clouds, each)
-    if export is not None and not sender and is_package(Path(export)):
-        store.require_same_clouds(ids, packaged_clouds(Path(export)), f"the package {export}")
-    rules = ImportRules(store, imports.prelabels | theirs.prelabels, accept_unchanged, accept_empty, overrule)
-    verdicts = {frame.id: rules.verdict(frame, lists_untouched) for frame in frames}
+    if tool and not sender and is_package(path):
+        clouds = packaged_clouds(path)
+        sent = {one: clouds[stem] for one in ids for stem in (one, tool.file_stem(one)) if stem in clouds}
+        store.require_same_clouds(ids, sent, f"the package {export}")
+
+    prelabels: list[BoxesByFrame] = [imports.prelabels, theirs.prelabels]
+    prelabels += [record.prelabels for record in records]
+    rules = ImportRules(store, prelabels, accept_unchanged, accept_empty, replace, overrule)
+    frames = list(map(rules.with_kept_attributes, frames))
+    verdicts = {frame.id: rules.verdict(frame, bool(tool and tool.lists_untouched_frames)) for frame in frames}
+    box_counts = {
+        frame.id: (len(rules.paid(frame.id) or ()), len(frame.boxes))
+        for frame in frames
+        if verdicts[frame.id].value in _OVER_PAID_LABELS
+    }
 
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
     if export is not None and not overrule:
+        require_upright(frame for frame in frames if frame.id in taken)
         remedy = "Export them in a form that pcdet reads as meant, or add --overrule if they are right."
         require_fit(
             list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).geometry, (), export, remedy
@@ -109,7 +146,7 @@ def import_labels(
         _widen_range(run, config, dataset)
     resume = resume_command(run, config.plugins) + (f" --data {shlex.quote(str(data))}" if data else "")
     pending = tuple(frame_id for frame_id in store.pending() if frame_id not in taken and frame_id not in given_up)
-    return Receipt(run, verdicts, skipped, pending, folder, resume)
+    return Receipt(run, verdicts, box_counts, skipped, pending, folder, resume, dry_run)
 
 
 def _open_run(run: Path, data: Path | str | None, skip: Sequence[str]) -> tuple[Config, Custom]:
@@ -135,12 +172,39 @@ def _widen_range(run: Path, config: Config, dataset: Custom) -> None:
             write_text(run / CONFIG, format_yaml(settings))
 
 
-def _read(export: Path, run: Path, theirs: Imports) -> tuple[list[ReturnedFrame], bool, list[str]]:
-    """The frames, whether untouched ones are among them, and those that another run has skipped."""
+def _read(
+    export: Path, run: Path, theirs: Imports, known: Collection[str], only: Collection[str]
+) -> tuple[Tool | None, list[ReturnedFrame], list[str]]:
+    """The tool that wrote the export, unless it is another run; its frames; and those that such a run has skipped."""
     if not is_run(export):
-        tool, frames = read_export(export)
-        return frames, tool.lists_untouched_frames, []
+        find, wanted = FrameFinder(known, export), set(only or known)
+        return *read_export(export, lambda frame: find(frame) in wanted), []
     if export.samefile(run):
         raise UserError(f"{export} is the run itself. Give a tool's export, or a package such as round_0/for_text.")
     ids = [frame_id for frame_id in theirs.files if frame_id not in theirs.skipped]
-    return [ReturnedFrame(one, theirs.versions(one)[-1], export) for one in ids], False, sorted(theirs.skipped)
+    return None, [ReturnedFrame(one, theirs.versions(one)[-1], export) for one in ids], sorted(theirs.skipped)
+
+
+def _class_map(run: Path, config: Config) -> ClassMap:
+    """An import is where a missing name shows, so an edit to the run's config.yaml counts at once."""
+    layers = [read_layer(run / CONFIG)] if (run / CONFIG).exists() else []
+    if not layers or (written := look_up(layers[0].settings, ("active", "tool_classes"))) is None:
+        return config.active.tool_classes
+    try:
+        active = ActiveConfig.model_validate({"tool_classes": written})
+    except ValidationError as error:
+        refuse(type_problems(error, [], ("active",)), layers)
+    refuse(active.problems(config.data), layers)
+    return active.tool_classes
+
+
+def _meanings(
+    ids: Sequence[str], tool: Tool | None, records: Sequence[PackageRecord], classes: Sequence[str], given: ClassMap
+) -> dict[str, dict[str, str]]:
+    """For each frame, the class that each name stands for. The names that the frame went out under come first."""
+    usual = {other: name for name, others in given.items() for other in others}
+    if tool is None:
+        return dict.fromkeys(ids, usual)
+    usual |= {other: name for name, other in tool_names(tool, classes, given).items()}
+    sent = {one: record.classes for record in records if record.tool == tool.name for one in record.prelabels}
+    return {one: usual | sent.get(one, {}) for one in ids}

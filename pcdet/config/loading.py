@@ -78,7 +78,8 @@ def build_config(layers: Sequence[ConfigLayer]) -> Config:
         problems = type_problems(error, known)
         refuse((_explain_foreign(problem, settings, _foreign_keys(sections)) for problem in problems), layers)
     config = with_one_spelling(config, layers)
-    checks = config.data.problems(), config.augment.problems(config.data), config.model.problems(config.data)
+    checks = [config.data.problems()]
+    checks += [section.problems(config.data) for section in (config.augment, config.model, config.active)]
     refuse(chain(*checks, misspelt_classes(config, layers), _epochs_beside_steps(config, layers)), layers)
     return without_other_classes(config)
 

@@ -20,9 +20,11 @@ from pydantic import (
 )
 
 from pcdet.config.data import DataConfig, data_class
-from pcdet.config.layers import look_up
+from pcdet.config.layers import dotted, look_up
 from pcdet.config.model import ModelConfig, model_class
 from pcdet.config.section import NameList, Problem, RegisteredName, Role, Section, Share, marked_role
+from pcdet.config.spelling import folded
+from pcdet.errors import suggest
 from pcdet.registry import STRATEGIES
 
 STUDY = "study"
@@ -155,12 +157,30 @@ class ActiveConfig(Section):
     """The loop stops once this many boxes have been queried."""
     tool: Annotated[Literal["text", "cvat", "sustechpoints", "labelcloud"], Role.SETUP] = "text"
     """Where people label, each round's package has this format."""
+    tool_classes: Annotated[dict[str, Annotated[NameList, Field(min_length=1)]], Role.SETUP] = Field(default={})
+    """A class has these names in the annotation tool. Packages use the first, and imports take each for the class."""
     prelabel_score: Annotated[Share | None, Role.SETUP] = 0.3
     """Detections with this score go into a package as pre-labels. `null` sends none."""
     memory_cap_gib: Annotated[PositiveFloat, Role.LATER_ROUNDS | Role.UNTIL_FIRST_SELECTION | Role.INCIDENTAL] = 1
     """The pool's embeddings or gradients may take so many GiB. Past that, they are reduced by random projection."""
     strategy: Annotated[StrategyConfig, Role.LATER_ROUNDS | Role.STRATEGY] = StrategyConfig()
     """The keys beside `name` are the strategy's own options."""
+
+    def problems(self, data: DataConfig) -> Iterator[Problem]:
+        classes = {folded(name): name for name in data.classes}
+        owners = dict(classes)
+        for name, others in self.tool_classes.items():
+            key = ("active", "tool_classes", name)
+            if (owner := classes.get(folded(name))) is None:
+                advice = f"Write CLASS: NAME_IN_THE_TOOL. {suggest(name, data.classes)}"
+                yield Problem(f"{dotted(key)} is for no class in data.classes. {advice}", (key,))
+                continue
+            for other in others:
+                if not other.strip() or not other.isprintable():
+                    yield Problem(f"{dotted(key)} holds {other!r:.60}. Give a name on one line.", (key,))
+                elif (rival := owners.setdefault(folded(" ".join(other.split())), owner)) != owner:
+                    text = f"{dotted(key)}: '{other}' would stand for both {rival} and {owner}. Choose another name."
+                    yield Problem(text, (key,))
 
     def frames_by_round(self, first: int, pool: int) -> list[int]:
         """How many frames each round trains on, if no box budget stops the run early."""

@@ -100,9 +100,9 @@ def test_a_correction_keeps_the_earlier_labels_and_an_old_export_does_not_undo_i
     frame, old = asked[0], exported(asked[:1])
     import_labels(run, old)
     before = every_file(run).items()
-    assert verdicts(run, exported({frame: truth("50")})) == {frame: Verdict.CORRECTED}
+    assert verdicts(run, exported({frame: truth("50")}), replace=True) == {frame: Verdict.CORRECTED}
     assert every_file(run).items() > before
-    assert verdicts(run, old) == {frame: Verdict.OUTDATED}
+    assert verdicts(run, old, replace=True) == {frame: Verdict.OUTDATED}
     assert same_boxes(imported(run)[frame], truth("50"))
     assert verdicts(run, old, overrule=True) == {frame: Verdict.CORRECTED}
     assert same_boxes(imported(run)[frame], truth(frame))
@@ -202,7 +202,7 @@ def test_importing_needs_no_torch(run, asked, exported):
 
 def test_other_commands_see_the_labels_through_the_runs_config(run, asked, exported, tmp_path):
     corrected = {"00": [truth("00")[0]._replace(name="Cyclist")]}
-    import_labels(run, exported({asked[0]: truth(asked[0]), **corrected}), skip=[asked[1]])
+    import_labels(run, exported({asked[0]: truth(asked[0]), **corrected}), skip=[asked[1]], replace=True)
     moved = run.rename(tmp_path / "moved")
     config = pcdet.load_config(moved / "config.yaml")
     counts = pcdet.check(config).counts
@@ -217,7 +217,7 @@ def test_other_commands_see_the_labels_through_the_runs_config(run, asked, expor
 
 def test_evaluate_sees_the_labels_through_the_runs_folder(run, asked, exported, tmp_path):
     imported = {asked[0]: truth(asked[0]), "00": [truth("00")[0]._replace(name="Cyclist")]}
-    import_labels(run, exported(imported))
+    import_labels(run, exported(imported), replace=True)
     (val_ids := tmp_path / "val.txt").write_text("\n".join(imported))
     config = pcdet.load_config(run / "config.yaml", [f"data.val_ids={val_ids}"])
     tested = pcdet.test(config, run / "round_0/checkpoint.pth", tmp_path / "test")

@@ -215,7 +215,7 @@ def test_select_leaves_out_the_pending_frames(run):
 def test_no_curve_mixes_two_validation_sets(run, monkeypatch):
     pcdet.import_labels(run, export(Path("late"), picks(run, 1)))
     resume()
-    pcdet.import_labels(run, export(Path("corrected"), {"18": truth("17")}))
+    pcdet.import_labels(run, export(Path("corrected"), {"18": truth("17")}), replace=True)
     interrupt(monkeypatch, Loop, "_evaluate", call=2)
     with pytest.raises(KeyboardInterrupt):
         resume()

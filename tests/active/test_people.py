@@ -31,7 +31,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def send(run, tmp_path_factory):
-    return lambda frames: import_labels(run, export(tmp_path_factory.mktemp("export"), frames))
+    return lambda frames, **flags: import_labels(run, export(tmp_path_factory.mktemp("export"), frames), **flags)
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_late_returns_corrections_and_skips_count_from_the_next_training(root, r
     train_active(config, run)
     finished = results(run / "round_1"), totals(run)
 
-    send({late: truth(late), corrected: [truth(corrected)[0]._replace(name="Cyclist")]})
+    send({late: truth(late), corrected: [truth(corrected)[0]._replace(name="Cyclist")]}, replace=True)
     import_labels(run, skip=[dropped, given_up])
     assert train_active(config, run).waiting.ids == picks(run, 2)
     assert len(trained_on) == 2

@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import os
@@ -12,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from pcdet.annotation.exchange import read_export, write_package
-from pcdet.annotation.tool import heading_of, rounded
+from pcdet.annotation.exchange import read_export
+from pcdet.annotation.package import write_package
+from pcdet.annotation.tool import rotation_matrix, rounded, upright
 from pcdet.datasets.base import Scans
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.custom_format.boxes import Box, packed, same_boxes
@@ -41,7 +43,7 @@ class SameScan(Scans):
 
 
 def package(folder, tool, frames=FRAMES):
-    write_package(folder / "package", TOOLS[tool](), SameScan(), frames, CLASSES)
+    write_package(folder / "package", TOOLS[tool](), SameScan(), frames, {name: name for name in CLASSES})
     return folder / "package"
 
 
@@ -73,7 +75,7 @@ def test_a_package_is_recognised_and_gives_its_boxes_and_clouds_back(tmp_path, t
     for frame_id, found in frames.items():
         assert_equal_boxes(found, FRAMES[frame_id])
     clouds = list(folder.rglob("*.pcd"))
-    assert {path.stem for path in clouds} == FRAMES.keys()
+    assert {path.stem for path in clouds} == set(map(TOOLS[tool]().file_stem, FRAMES))
     assert np.array_equal(read_cloud(clouds[0], 4).points, POINTS)
 
 
@@ -196,9 +198,27 @@ def test_labelcloud_is_refused_where_its_meaning_is_unknown(tmp_path):
 @given(flips=st.tuples(st.booleans(), st.booleans()), z=st.floats(-7, 7))
 def test_a_flipped_box_points_where_its_x_axis_does(flips, z):
     angles = (*(math.pi * flip for flip in flips), z)
-    heading = heading_of(*angles, "somewhere")
+    heading = upright(CAR[:3], CAR[3:6], rotation_matrix("xyz", *angles), "Car").box.heading
     forward = Rotation.from_euler("XYZ", angles).apply([1, 0, 0])
     assert [math.cos(heading), math.sin(heading), 0] == pytest.approx(forward, abs=1e-9)
+
+
+@given(order=st.sampled_from(["xyz", "zyx"]), angles=st.tuples(*[st.floats(-7, 7)] * 3))
+def test_turns_are_multiplied_as_scipy_does(order, angles):
+    wanted = Rotation.from_euler(order.upper(), angles if order == "xyz" else angles[::-1]).as_matrix()
+    assert rotation_matrix(order, *angles) == pytest.approx(wanted, abs=1e-9)
+
+
+@pytest.mark.parametrize("turn", Rotation.create_group("O"))
+def test_a_box_that_lies_on_any_side_keeps_its_corners(turn):
+    def corners(box, axes):
+        signs = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+        return sorted((signs * box[3:6] @ axes.T).round(6).tolist())
+
+    axes = (Rotation.from_euler("z", 0.6) * turn).as_matrix()
+    box, lean = upright(CAR[:3], CAR[3:6], axes, "Car")
+    assert corners(box, rotation_matrix("z", 0, 0, box.heading)) == corners(CAR, axes)
+    assert lean < 1e-3
 
 
 @given(sent=st.lists(boxes.map(rounded), min_size=1, max_size=4), column=st.integers(0, 6))

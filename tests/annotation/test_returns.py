@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import pcdet
+from pcdet.annotation.returns import Verdict
 from pcdet.cli.main import main
 from pcdet.errors import UserError
 from tests.fixtures.people import add_clouds, export, imported, people_config, start_waiting_run, truth
@@ -103,7 +104,9 @@ def test_an_empty_file_replaces_boxes_only_on_the_users_word_and_a_dry_run_chang
     before = every_file(run)
     assert main(["import", str(run), str(second), "--overrule", "--dry-run"]) == 0
     assert "2 frame(s) (00, 01) corrected" in capsys.readouterr().out and every_file(run) == before
-    assert "1 frame(s) (01) not taken: they have no boxes, where" in pcdet.import_labels(run, second).table()
+    assert (
+        "1 frame(s) (01) not taken: they have no boxes, where" in pcdet.import_labels(run, second, replace=True).table()
+    )
     assert [len(imported(run)[name]) for name in IDS] == [2, 2, 3, 1]
     pcdet.import_labels(run, second, overrule=True)
     assert [len(imported(run)[name]) for name in IDS] == [2, 0, 3, 1]
@@ -137,3 +140,87 @@ def test_a_run_asks_for_more_after_an_empty_batch_and_gives_up_a_lost_validation
     pcdet.import_labels(run, export(tmp_path / "second", [*second.training, "10"]), skip=["11"])
     summary = pcdet.train_active(config, run)
     assert (summary.last.frames, summary.val_frames, summary.waiting) == (8, 1, None)
+
+
+@pytest.mark.parametrize("paid_in", ["an import", "the user's folder"])
+def test_labels_that_were_paid_for_are_replaced_only_on_the_users_word(tmp_path, capsys, paid_in):
+    run = start_waiting_run(tmp_path)
+    first = export(
+        tmp_path / ("first" if paid_in == "an import" else "clouds"), {"00": [], "01": truth("01"), "02": truth("02")}
+    )
+    (first / "labels/00.txt").touch()
+    if paid_in == "an import":
+        pcdet.import_labels(run, first)
+    second = export(tmp_path / "second", {"00": truth("00"), "01": truth("05"), "02": truth("02"), "03": truth("03")})
+    before, counts = every_file(run), "The export has 4 box(es) in place of their 2."
+    for flags, fate in ([], "not taken: they have other labels"), (["--replace"], "corrected"):
+        assert main(["import", str(run), str(second), "--dry-run", *flags]) == 0
+        (line,) = (line for line in capsys.readouterr().out.splitlines() if f"2 frame(s) (00, 01) {fate}" in line)
+        assert line.endswith(counts) and every_file(run) == before
+    assert list(pcdet.import_labels(run, second).verdicts.values()) == [
+        *[Verdict.DIFFERENT] * 2,
+        Verdict.KNOWN,
+        Verdict.NEW,
+    ]
+    assert json.loads(max(run.glob("imports/*/import.json")).read_text())["labelled"] == ["03"]
+    assert main(["import", str(run), str(second), "--replace"]) == 0
+    assert [len(imported(run)[name]) for name in IDS[:2]] == [1, 3]
+
+
+def test_other_tracks_on_the_same_boxes_are_a_correction_and_no_tracks_are_none(run, tmp_path):
+    def verdict(folder, *tracks, **flags):
+        boxes = [box._replace(attributes=track) for box, track in zip(truth("01"), tracks, strict=True)]
+        return pcdet.import_labels(run, export(tmp_path / folder, {"01": boxes}), **flags).verdicts["01"]
+
+    assert verdict("first", "track=1", "track=2") is Verdict.NEW
+    assert verdict("bare", "", "") is Verdict.KNOWN
+    assert verdict("swapped", "track=2", "track=1") is Verdict.DIFFERENT
+    assert verdict("again", "track=2", "track=1", replace=True) is Verdict.CORRECTED
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "text"),
+    [
+        ("sustechpoints", "labels/01.txt", "6 0 -1 4 2 1.5 0 Car"),
+        ("cvat", "scene/label/01.json", "[]"),
+        ("labelcloud", "labels/01.txt", "Car 0 0 0 0 0 0 0 1.5 1.8 4.2 10 0 -1 0.5"),
+        ("text", "result/01.json", '[{"objects": [{"type": "3D_BOX"}]}]'),
+    ],
+)
+def test_labels_in_a_second_format_are_never_passed_over(run, tmp_path, caplog, tool, name, text):
+    folder = export(tmp_path / "export", ["00"], tool)
+    for side_file in name, "calib/01.txt", "ego_pose/01.json", "poses.txt":
+        (folder / side_file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / side_file).write_text(text if side_file == name else "{}")
+    with pytest.raises(UserError, match=f"1 file.*not in the same format, such as .*{name}"):
+        pcdet.import_labels(run, folder)
+    (folder / name).unlink()
+    assert pcdet.import_labels(run, folder).pending == tuple(IDS[1:])
+    assert "not read" not in caplog.text
+
+
+def test_a_leaning_box_stops_the_import_and_one_on_its_side_is_read_as_it_lies(run, tmp_path):
+    def turned(objects, angle):
+        objects[0]["psr"]["rotation"]["x"] = angle
+        return objects
+
+    folder = export(tmp_path / "scene", ["00", "03"], "sustechpoints")
+    edit(folder / "label/00.json", lambda objects: turned(objects, 0.5))
+    edit(folder / "label/03.json", lambda objects: turned(objects, 1.57))
+    with pytest.raises(UserError, match="a box of frame '00' leans by 29°"):
+        pcdet.import_labels(run, folder)
+    pcdet.import_labels(run, folder, only=["03"])
+    assert imported(run)["03"][0][3:7] == (4, 1.5, 1.75, 0)
+    assert pcdet.import_labels(run, folder, overrule=True).verdicts["00"] is Verdict.NEW
+
+
+def test_boxes_that_fit_their_points_far_better_when_read_another_way_stop_the_import(tmp_path, capsys):
+    ids = add_clouds(tmp_path / "clouds", range(12))
+    pcdet.train_active(people_config(tmp_path / "clouds"), run := tmp_path / "run")
+    sunk = {name: [box._replace(z=box.z - box.height / 2) for box in truth(name)] for name in ids}
+    folder, before = export(tmp_path / "sunk", sunk), every_file(run)
+    for flags in [], ["--dry-run"], ["--replace"]:
+        assert main(["import", str(run), str(folder), *flags]) == 2
+        assert "z at the box's underside" in capsys.readouterr().err and every_file(run) == before
+    assert pcdet.import_labels(run, export(tmp_path / "right", ids), dry_run=True).pending == ()
+    assert pcdet.import_labels(run, folder, overrule=True).pending == ()
