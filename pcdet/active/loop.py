@@ -11,7 +11,7 @@ from pathlib import Path
 from pcdet.active.oracle import Labelled, Oracle, choose_originals
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.samples import require_trainable
+from pcdet.datasets.fitness import require_fitting, require_trainable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
@@ -48,6 +48,8 @@ class Loop:
             labelled = delivered
 
             if not this.outcome.exists():
+                if index == 0 or self.config.data.asks_people:
+                    require_fitting(self.dataset, labelled)
                 self._train(this, labelled)
             if not this.is_scored_on(self.oracle.validation_digest):
                 self._evaluate(this)

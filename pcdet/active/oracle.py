@@ -9,7 +9,7 @@ import numpy as np
 
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.samples import require_learnable
+from pcdet.datasets.fitness import require_learnable
 from pcdet.errors import UserError
 from pcdet.progress import track
 from pcdet.runs.fingerprints import TRAINING, VALIDATION, require_unchanged

@@ -8,7 +8,7 @@ from pcdet.active.loop import outcome_of
 from pcdet.active.oracle import held_labels
 from pcdet.config.schema import Config
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.samples import require_learnable, require_trainable
+from pcdet.datasets.fitness import require_fitting, require_learnable, require_trainable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.processes.jobs import on_all_processes
@@ -36,6 +36,7 @@ def train(config: Config, output: Path | str) -> Scores:
         labelled = held_labels(dataset)
         require_learnable(labelled, config.data, more_frames=False)
         require_trainable(dataset)
+        require_fitting(dataset, labelled)
         require_unchanged(output / TRAINING, labelled, dataset.scans.points, has_trained(output))
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
         checkpoint = train_detector(config, dataset.scans, labelled, output, runtime, 0, StepReporter(output, 0))

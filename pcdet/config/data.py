@@ -13,7 +13,7 @@ from pcdet.registry import DATASETS
 DEFAULT_IOU, DEFAULT_BANDS, DEFAULT_TILT = 0.5, (30.0, 50.0), 7.0
 
 Folder = Annotated[Path, AfterValidator(lambda folder: Path(os.path.expanduser(folder)))]  # noqa: PTH111
-Convention = Literal["degrees", "clockwise", "from_y", "width_first", "height_first", "underside"]
+Convention = Literal["degrees", "clockwise", "from_y", "width_first", "height_first", "underside", "top", "left_handed"]
 Range = tuple[float, float, float, float, float, float]
 
 
@@ -39,12 +39,17 @@ class DataConfig(Section):
     intensity_scale: Annotated[PositiveFloat, Role.SETUP] = 1
     """The intensities of such clouds, in any format, are divided by this and then clipped to between 0 and 1."""
     max_tilt: Annotated[float, Field(gt=0, le=90), Role.SETUP] = DEFAULT_TILT
-    """Such clouds are refused if the ground in most of them is tilted by more degrees than this."""
+    """Such clouds are refused if their ground is tilted by more degrees than this."""
 
     @property
     def asks_people(self) -> bool:
         """Whether the loop asks people for labels. Otherwise it plays their part with the labels that exist."""
         return False
+
+    @property
+    def field_of_view(self) -> str:
+        """The settings that crop a cloud, in words."""
+        return f"data.range {list(self.range)}"
 
     def problems(self) -> Iterator[Problem]:
         """Settings that are each valid, but do not fit together."""
@@ -87,6 +92,10 @@ class KittiConfig(ListedSplitsConfig):
     camera_view_only: bool = True
     """Only the points that the left colour camera sees are kept, since nothing else is labelled."""
 
+    @property
+    def field_of_view(self) -> str:
+        return super().field_of_view + " and the camera's view" * self.camera_view_only
+
 
 class PlainKittiConfig(KittiConfig, PlainApConfig):
     """The settings of data in KITTI's layout that is scored by plain AP."""
@@ -120,6 +129,8 @@ class CustomConfig(PlainApConfig):
     """In place of `val_ids`, so many frames at the end are for validation, in the order of their names."""
     val_gap: Annotated[NonNegativeInt, Role.SPLIT] = 0
     """So many frames before those of `val_last` are left out, since they would show the same scene."""
+    split_lists: Annotated[tuple[str, str] | None, Role.SPLIT] = None
+    """In place of those, the training and the validation frames are listed in the root's `ImageSets/NAME.txt`."""
     label_conventions: Annotated[tuple[Convention, ...], BeforeValidator(as_list)] = ()
     """The root's label files differ from [our form](custom-data.md#labels-in-other-conventions) in these ways."""
     imports: Annotated[Path | None, Role.SETUP | Role.DATA] = None
@@ -143,11 +154,16 @@ class CustomConfig(PlainApConfig):
                     f"data.{name} would set aside labels that people have made. Unset it, or data.labelled_by_people."
                 )
                 yield Problem.of(text, f"data.{name}")
-        if {"width_first", "height_first"} <= set(self.label_conventions):
-            yield Problem.of("data.label_conventions puts two sizes first. Keep one.", "data.label_conventions")
+        for pair in ("width_first", "height_first"), ("underside", "top"):
+            if set(pair) <= set(self.label_conventions):
+                text = f"data.label_conventions has both {' and '.join(pair)}. Keep one."
+                yield Problem.of(text, "data.label_conventions")
         if self.val_last and self.val_ids:
             text = "data.val_last is for data that has no list of validation frames. Unset it, or data.val_ids."
             yield Problem.of(text, "data.val_last")
+        if self.split_lists and (self.val_ids or self.val_last):
+            text = "data.split_lists names both splits. Unset it, or data.val_ids and data.val_last."
+            yield Problem.of(text, "data.split_lists")
         if self.val_gap and not self.val_last:
             yield Problem.of("data.val_gap needs data.val_last. Set that, or unset the gap.", "data.val_gap")
 

@@ -1,15 +1,19 @@
 """What every data set offers. Scans and labels are read through separate objects."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from pcdet.config.data import CustomConfig, DataConfig, PlainApConfig
-from pcdet.errors import UserError
+from pcdet.datasets.custom_format.conventions import require_fit
+from pcdet.errors import UserError, sample_of
 from pcdet.registry import DATASETS
 from pcdet.structures.boxes import Labels
+
+logger = logging.getLogger(__name__)
 
 Split = Literal["train", "val"]
 
@@ -42,6 +46,10 @@ class Scans(ABC):
         """The road as (a, b, c) with z = ax + by + c, if it is known."""
         return None
 
+    def digest(self, frame_id: str) -> str:
+        """What a cloud and its copies share. It is empty if the format cannot tell."""
+        return ""
+
     def check(self, ids: Sequence[str]) -> None:  # noqa: B027 - most formats leave no room for a mistake
         """Refuse clouds that a detector would misread."""
 
@@ -64,6 +72,7 @@ class Dataset(ABC):
 
     def __init__(self, config: DataConfig) -> None:
         self.config = config
+        self._reported_copies: set[str] = set()
 
     def ids(self, split: Split) -> list[str]:
         """The frames in use: the split's, or as many of them as `data.train_frames` or `data.val_frames` allows."""
@@ -85,8 +94,30 @@ class Dataset(ABC):
         """For a frame of the training split, only an oracle may ask."""
 
     def originals(self, ids: Iterable[str]) -> list[str]:
-        """Those of some training frames that may be trained on, since they are no copies of other frames."""
-        return list(ids)
+        """Those of some training frames that may be trained on, since they are no copies of other frames.
+
+        A package that is unpacked among the scans brings copies of the validation clouds, and of those asked for.
+        """
+        recorded = self.recorded_clouds()
+        validation, known = {*map(self.scans.digest, self.ids("val"))} - {""}, {*recorded.values()} - {""}
+        if not validation and not known:
+            return list(ids)
+        digests = {frame_id: self.scans.digest(frame_id) for frame_id in ids}
+        copies = {
+            one for one, found in digests.items() if found in validation or (found in known and one not in recorded)
+        }
+        if unreported := sorted(copies - self._reported_copies):
+            self._reported_copies |= copies
+            logger.warning(
+                "%d cloud(s) are copies of validation clouds, or of clouds that the run knows under other names (%s). "
+                "They are never chosen or trained on.",
+                *(len(unreported), sample_of(unreported)),
+            )
+        return [frame_id for frame_id in digests if frame_id not in copies]
+
+    def recorded_clouds(self) -> Mapping[str, str]:
+        """The digests of the clouds that a run has tied labels or requests to, by frame."""
+        return {}
 
     def other_names(self, frame_id: str) -> list[str]:
         """For `check`: the classes of a frame's objects outside `data.classes`, where the files name them."""
@@ -96,6 +127,13 @@ class Dataset(ABC):
         """Read what scoring will, so that a faulty file shows before a training and not after it."""
         for frame_id in filter(self.has_labels, self.ids("val")):
             self.labels(frame_id)
+
+    def check_labels(self, labels: Mapping[str, Labels]) -> None:
+        """Refuse labels of this data set that do not fit their clouds."""
+        remedy = "Correct the program that wrote them."
+        require_fit(
+            list(labels), self.scans.stored_points, lambda one: labels[one].geometry, (), self.config.root, remedy
+        )
 
 
 def open_dataset(config: DataConfig) -> Dataset:

@@ -1,10 +1,8 @@
 """The user's own clouds, of which some, all or none have labels."""
 
 import logging
-import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +10,16 @@ import numpy as np
 from pcdet.config.data import CustomConfig, DataConfig
 from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.clouds.placement import require_centred, require_upright
+from pcdet.datasets.clouds.intensity import require_scaled
+from pcdet.datasets.clouds.placement import JUDGED, require_centred, require_upright
 from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, read_boxes, stem_of, unpacked
 from pcdet.datasets.custom_format.conventions import require_fit
+from pcdet.datasets.custom_format.drives import read_infos
 from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.datasets.custom_format.split_lists import read_split_lists
 from pcdet.datasets.custom_format.store import Imports, LabelStore, cloud_digest
-from pcdet.datasets.ids import read_ids
+from pcdet.datasets.ids import read_ids, read_some
 from pcdet.errors import UserError, sample_of
-from pcdet.files import read_text
 from pcdet.run_files import IMPORTS, is_run
 from pcdet.structures.boxes import Labels
 
@@ -57,26 +57,17 @@ class CustomScans(Scans):
         return self._digests[frame_id]
 
     def check(self, ids: Sequence[str]) -> None:
-        remedy = "raise data.max_tilt"
-        require_upright(ids, self.stored_points, self._config.max_tilt, self._folder.cloud, remedy)
+        clouds = {self._folder.cloud(one): points for one, points in read_some(ids, JUDGED, self.stored_points).items()}
+        require_upright(clouds, self._config.max_tilt, "raise data.max_tilt")
+        if self._config.point_columns == COLUMNS:
+            require_scaled(clouds, self.intensity_scale)
 
     def info(self, frame_id: str) -> FrameInfo:
         return self._infos[frame_id]
 
     @cached_property
     def _infos(self) -> dict[str, FrameInfo]:
-        """A drive is a folder of clouds. Its times.txt and poses.txt lie in that folder, or beside it."""
-        infos = {}
-        for folder, frames in groupby(self._folder.names, lambda frame_id: self._folder.cloud(frame_id).parent):
-            ids, tracks = list(frames), {}
-            for name, widths in ("times.txt", (1,)), ("poses.txt", (12, 8)):
-                if path := next(filter(Path.is_file, (folder / name, folder.parent / name)), None):
-                    tracks[name] = _read_track(path, widths, len(ids))
-            for row, frame_id in enumerate(ids):
-                time = float(tracks["times.txt"][row, 0]) if "times.txt" in tracks else None
-                pose = _pose(tracks["poses.txt"][row]) if "poses.txt" in tracks else None
-                infos[frame_id] = FrameInfo(os.path.relpath(folder, self._folder.root), time, pose)
-        return infos
+        return read_infos(self._folder)
 
 
 class Custom(Dataset):
@@ -96,7 +87,7 @@ class Custom(Dataset):
         self.splits = _split(self.folder, config, {*imports.skipped, *given_up})
         """These include the frames that have been skipped."""
         self.store = LabelStore(self.folder, imports, self.scans.digest, config.label_conventions)
-        self._reported_copies: set[str] = set()
+        self._class_keys = set(map(class_key, config.classes))
         self._probe()
 
     def listed_ids(self, split: Split) -> list[str]:
@@ -106,7 +97,7 @@ class Custom(Dataset):
         return self.store.has_labels(frame_id)
 
     def labels(self, frame_id: str) -> Labels:
-        boxes, known = self.store.boxes(frame_id), set(map(class_key, self.config.classes))
+        boxes, known = self.store.boxes(frame_id), self._class_keys
         numbered = [name for name in set(boxes.names) if class_key(name) not in known and stem_of(name) in known]
         if numbered and frame_id not in self.store.imports.files:
             raise UserError(
@@ -116,33 +107,17 @@ class Custom(Dataset):
         return boxes.labels(self.config.classes)
 
     def other_names(self, frame_id: str) -> list[str]:
-        known, boxes = set(map(class_key, self.config.classes)), unpacked(self.store.boxes(frame_id))
-        return [box.name for box in boxes if class_key(box.name) not in known and "role=" not in box.attributes]
+        boxes = unpacked(self.store.boxes(frame_id))
+        return [
+            box.name for box in boxes if class_key(box.name) not in self._class_keys and "role=" not in box.attributes
+        ]
 
-    def originals(self, ids: Iterable[str]) -> list[str]:
-        """A package that is unpacked among the scans brings copies of the validation clouds, and of those asked for."""
-        recorded = self.store.imports.clouds
-        validation, known = {*map(self.scans.digest, self.ids("val"))} - {""}, {*recorded.values()} - {""}
-        if not validation and not known:
-            return list(ids)
-        digests = {frame_id: self.scans.digest(frame_id) for frame_id in ids}
-        copies = {
-            one for one, found in digests.items() if found in validation or (found in known and one not in recorded)
-        }
-        if unreported := sorted(copies - self._reported_copies):
-            self._reported_copies |= copies
-            logger.warning(
-                "%d cloud(s) are copies of validation clouds, or of clouds that the run knows under other names (%s). "
-                "They are never chosen or trained on.",
-                *(len(unreported), sample_of(unreported)),
-            )
-        return [frame_id for frame_id in digests if frame_id not in copies]
+    def recorded_clouds(self) -> Mapping[str, str]:
+        return self.store.imports.clouds
 
-    def check_validation(self) -> None:
-        """The training frames' labels are judged too, unless they are yet to be bought."""
-        super().check_validation()
-        ids = self.ids("val") + (self.ids("train") if self.config.asks_people else [])
-        own = [one for one in ids if self.has_labels(one) and one not in self.store.imports.files]
+    def check_labels(self, labels: Mapping[str, Labels]) -> None:
+        """Imports were judged on their way in."""
+        own = [one for one in labels if self.has_labels(one) and one not in self.store.imports.files]
 
         def written(frame_id: str) -> np.ndarray:
             return read_boxes(self.store.origin(frame_id)).geometry
@@ -161,6 +136,8 @@ class Custom(Dataset):
 
 
 def _split(folder: CloudFolder, config: CustomConfig, skipped: Collection[str]) -> dict[Split, list[str]]:
+    if config.split_lists:
+        return read_split_lists(folder, config.split_lists, skipped)
     ids = list(folder.names)
     if config.val_ids is not None:
         listed = read_validation_ids(config.val_ids, folder, skipped)
@@ -195,26 +172,3 @@ def _read_imports(folder: Path | None) -> Imports:
     if imports.last_number:
         logger.info("Using the labels of %d frame(s) from %s.", len(imports.files.keys() - imports.skipped), folder)
     return imports
-
-
-def _read_track(path: Path, widths: Collection[int], frames: int) -> np.ndarray:
-    """A file with one line of numbers for each frame of a drive."""
-    try:
-        rows = np.loadtxt(read_text(path).replace(",", " ").splitlines(), ndmin=2)
-    except ValueError as error:
-        raise UserError(
-            f"{path}: {str(error).partition(';')[0].rstrip('.')}. Write one line of numbers for each cloud."
-        ) from None
-    if len(rows) != frames or rows.shape[1] not in widths or not np.isfinite(rows).all():
-        raise UserError(
-            f"{path} has {len(rows)} line(s) of {rows.shape[1]} value(s). Write one for each of the drive's {frames} "
-            f"clouds, with {' or '.join(map(str, widths))} finite number(s)."
-        )
-    return rows
-
-
-def _pose(row: np.ndarray) -> np.ndarray:
-    """From a line in KITTI odometry's form, or in TUM's: a time, a place and a quaternion."""
-    from scipy.spatial.transform import Rotation
-
-    return row.reshape(3, 4) if len(row) == 12 else np.c_[Rotation.from_quat(row[4:]).as_matrix(), row[1:4]]

@@ -1,11 +1,17 @@
-"""Lists of frame ids, one to a line."""
+"""Lists of frame ids: reading one, and taking a sample of one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from pcdet.config.spelling import speller
 from pcdet.errors import UserError
 from pcdet.files import read_text
+
+T = TypeVar("T")
 
 _MAX_ID_LENGTH = 200
 
@@ -28,3 +34,17 @@ def read_ids(path: Path, known: Iterable[str] = ()) -> list[str]:
             raise UserError(f"{path}, line {number}: '{frame_id}' is on line {lines[frame_id]} too. Remove one.")
         lines[frame_id] = number
     return list(lines)
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count`, evenly spaced."""
+    return [items[int(position)] for position in np.linspace(0, len(items) - 1, min(count, len(items)))]
+
+
+def read_some(ids: Sequence[str], count: int, read: Callable[[str], T]) -> dict[str, T]:
+    """An even sample, without the damaged files. Those are named when they are needed."""
+    sample = {}
+    for frame_id in spread(ids, count):
+        with suppress(UserError):
+            sample[frame_id] = read(frame_id)
+    return sample

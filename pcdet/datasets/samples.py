@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcdet.config.data import DataConfig, KittiConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.augmentation import Sample, choose_objects, move, paste
-from pcdet.datasets.base import Dataset, Scans
+from pcdet.datasets.base import Scans
 from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.datasets.free_pasting import paste_anywhere
-from pcdet.errors import UserError
 from pcdet.progress import track
 from pcdet.seeding import derive_seed
 from pcdet.structures.boxes import OTHER_CLASS, Boxes, Labels
@@ -80,48 +78,3 @@ def _grounds(scans: Scans, ids: Collection[str], config: Config) -> dict[str, np
         frames = Frames.pack([frame_id], [crop(scans.points(frame_id), config.data.range)])
         planes[frame_id] = ground_planes(frames)[0].numpy()
     return planes
-
-
-def require_learnable(labelled: Mapping[str, Labels], data: DataConfig, *, more_frames: bool) -> None:
-    """Refuse labels that can teach nothing. With `more_frames` to be had, that may be an unlucky draw."""
-    if any(len(learnable(labels, data.range)) for labels in labelled.values()):
-        return
-    objects = sum(map(len, labelled.values()))
-    centres = np.array([box[:3] for one in labelled.values() for box in one.geometry[one.classes != OTHER_CLASS]])
-    classes = f"data.classes ({', '.join(data.classes)})"
-    if len(centres):
-        lows, highs = centres.min(axis=0), centres.max(axis=0)
-        spans = ", ".join(f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in zip("xyz", lows, highs, strict=True))
-        problem = (
-            f"all {len(centres)} boxes of {classes} lie outside data.range {list(data.range)}. "
-            f"Their centres span {spans}. Set data.range to cover them."
-        )
-    elif objects:
-        problem = f"none of the {objects} objects is of {classes}. Set data.classes to the names in the label files."
-    else:
-        problem = f"there are 0 objects. Check that the label files under {data.root} are the right ones."
-    luck = " If these frames are just an unlucky draw, raise active.initial or change the seed." if more_frames else ""
-    raise UserError(f"Nothing to learn from: in the {len(labelled)} labelled frames, {problem}{luck}")
-
-
-def require_trainable(dataset: Dataset) -> None:
-    """Refuse data on which no training could give a score. It opens no label of a training frame."""
-    dataset.check_validation()
-    data, ids = dataset.config, dataset.ids("train")
-    dataset.scans.check(ids)
-
-    def is_blank(frame_id: str) -> bool:
-        try:
-            return not len(crop(dataset.scans.points(frame_id), data.range))
-        except UserError:  # A damaged file is named when it is needed.
-            return False
-
-    if ids and all(map(is_blank, ids)):
-        validation = {one: dataset.labels(one) for one in dataset.ids("val") if dataset.has_labels(one)}
-        if any(map(len, validation.values())):  # If the range misses the boxes too, they tell where it should be.
-            require_learnable(validation, data, more_frames=False)
-        view = " and the camera's view" if isinstance(data, KittiConfig) and data.camera_view_only else ""
-        raise UserError(
-            f"None of the {len(ids)} training clouds in {data.root} has a point within data.range {list(data.range)}"
-            f"{view}. `pcdet show` draws what is left of one."
-        )

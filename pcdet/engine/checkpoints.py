@@ -17,7 +17,7 @@ from pcdet.config.schema import Config
 from pcdet.config.section import Role
 from pcdet.config.settings import differences, settings_of
 from pcdet.datasets.base import Scans
-from pcdet.engine.inputs import InputRecord
+from pcdet.engine.inputs import InputRecord, require_alike
 from pcdet.engine.runtime import Runtime
 from pcdet.errors import UserError
 from pcdet.files import replacing
@@ -94,8 +94,9 @@ def load_detector(
     contents = read_checkpoint(Path(path))
     detector = build_detector(config)
     restore_weights(detector, contents, config, path)
-    if scans is not None and "pcdet_format" in contents and contents.get("input"):
-        InputRecord.model_validate(contents["input"]).require_alike(config.data, scans, ids, path)
+    if scans is not None:
+        record = contents.get("input") if "pcdet_format" in contents else None
+        require_alike(InputRecord.model_validate(record) if record else None, config, scans, ids, path)
     return detector.place(runtime.device, runtime.dtype).eval()
 
 

@@ -27,6 +27,8 @@ _TYPICAL_SIZES = {
     ("cone", "bollard"): (0.4, 0.4, 0.8),
 }
 _UNKNOWN_SIZE = (1.5, 1.5, 1.5)
+_LOW, _OVERSIZED = 2, 2.2
+"""Nothing that is usually under so many metres tall comes so many times as large. A mine's truck does."""
 _VEHICLE_AREA = 4
 """Square metres. Enough anchors overlap a box this large for the match to be stricter."""
 
@@ -58,19 +60,26 @@ def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[s
 
 def propose_anchor(name: str, sample: ClassSample | None, ground: float) -> AnchorConfig:
     """The median of the class's boxes, or else a size that its name suggests, standing on the ground."""
+    typical = _typical_size(name)
     if sample is None:
-        size, bottom = _typical_size(name), ground
+        if typical is None:
+            logger.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
+        size, bottom = typical or _UNKNOWN_SIZE, ground
     else:
         length, width, height = (max(round(float(side), 2), 0.01) for side in np.median(sample.boxes[:, 3:6], axis=0))
         size, bottom = (length, width, height), float(np.median(sample.boxes[:, 2] - sample.boxes[:, 5] / 2))
+        if typical and typical[2] < _LOW and (factor := np.divide(size, typical).min()) > _OVERSIZED:
+            raise UserError(
+                f"The usual '{name}' in the labels measures {length:g} by {width:g} by {height:g}, over {factor:.0f} "
+                "times its size in metres. Convert the clouds and the labels to metres."
+            )
     strict = {"positive_iou": 0.6, "negative_iou": 0.45} if size[0] * size[1] > _VEHICLE_AREA else {}
     return AnchorConfig(size=size, bottom=round(bottom, 2), **strict)
 
 
-def _typical_size(name: str) -> tuple[float, float, float]:
+def _typical_size(name: str) -> tuple[float, float, float] | None:
     # The last word is the noun in "traffic cone" and the narrowest kind in "vehicle.bus".
     for word in reversed(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)):
         if size := next((size for words, size in _TYPICAL_SIZES.items() if word.lower() in words), None):
             return size
-    logger.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
-    return _UNKNOWN_SIZE
+    return None

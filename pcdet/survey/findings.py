@@ -1,7 +1,7 @@
 """What is wrong with a data set under a config, each with its remedy."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,8 @@ from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.folder import LABELS, find_files
-from pcdet.datasets.samples import learnable, require_learnable, require_trainable
+from pcdet.datasets.fitness import require_fitting, require_learnable, require_trainable
+from pcdet.datasets.samples import learnable
 from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.models.detectors import AnchorDetector
 from pcdet.structures.boxes import OTHER_CLASS, Labels
@@ -21,7 +22,8 @@ from pcdet.survey.tally import FrameTally
 _MAX_LISTED = 20
 _ANCHOR_RATIO, _ANCHOR_LIFT = 1.5, 1.4
 """How far from its class's median box an anchor may be in size, and in metres of height."""
-_DIM = 1 / 100
+_CLEARED = 0.5
+"""A range may start so many metres above the ground, to leave the road's points out."""
 
 Frames = Sequence[FrameTally]
 
@@ -38,12 +40,11 @@ def find_all(config: Config, dataset: Dataset, frames: Frames) -> Iterator[Findi
     sweeps = [frame.sweep for frame in frames if frame.sweep]
     yield from listed([fault for frame in frames for fault in frame.faults], stops=True)
     if not any(frame.faults for frame in frames):
-        try:
-            require_trainable(dataset)
-        except UserError as error:
-            yield Finding(str(error), stops=True)
+        labelled = {one.id: one.labels for one in frames if one.split == "train" and one.labels is not None}
+        yield from _refusal(lambda: require_trainable(dataset))
+        yield from _refusal(lambda: require_fitting(dataset, labelled))
     yield from _splits(dataset, frames)
-    yield from _duplicates(frames)
+    yield from _duplicates(dataset, frames)
     yield from _points(config.data, frames)
     yield from _boxes(config.data, frames)
     yield from _classes(config, frames)
@@ -61,16 +62,21 @@ def listed(messages: Sequence[str], stops: bool) -> Iterator[Finding]:
         yield Finding(f"{len(distinct) - _MAX_LISTED} more like these. Mend those above, and check again.", stops)
 
 
+def _refusal(check: Callable[[], None]) -> Iterator[Finding]:
+    """A run's own check, so that the two cannot disagree."""
+    try:
+        check()
+    except UserError as error:
+        yield Finding(str(error), stops=True)
+
+
 def _splits(dataset: Dataset, frames: Frames) -> Iterator[Finding]:
     train, val = ([frame for frame in frames if frame.split == split] for split in ("train", "val"))
     labelled = {frame.id: frame.labels for frame in train if frame.labels is not None}
     if not train:
         yield Finding("There is no training frame. Add clouds, or shorten the list of validation frames.", stops=True)
     elif labelled and not _asks_first(dataset, labelled, len(train)):
-        try:
-            require_learnable(labelled, dataset.config, more_frames=False)
-        except UserError as error:
-            yield Finding(str(error), stops=True)
+        yield from _refusal(lambda: require_learnable(labelled, dataset.config, more_frames=False))
     elif not any(frame.faults for frame in train):
         yield Finding("No training frame has a box. Start with `pcdet train-active`, which chooses some to label.")
     if not val:
@@ -87,14 +93,16 @@ def _asks_first(dataset: Dataset, labelled: Mapping[str, Labels], frames: int) -
     return dataset.config.asks_people and len(labelled) < frames and not any(map(len, labelled.values()))
 
 
-def _duplicates(frames: Frames) -> Iterator[Finding]:
+def _duplicates(dataset: Dataset, frames: Frames) -> Iterator[Finding]:
     first: dict[bytes, FrameTally] = {}
     twins = [(first.setdefault(frame.digest, frame), frame) for frame in frames if frame.digest]
-    if across := [f"{one.id} = {other.id}" for one, other in twins if one.split != other.split]:
-        yield Finding(
-            f"{len(across)} validation cloud(s) are duplicates of training clouds ({sample_of(across)}), "
-            "which would inflate AP. Remove one of each pair."
+    if across := {one.id: f"{one.id} = {other.id}" for one, other in twins if one.split != other.split}:
+        leaks = bool(dataset.originals(across))
+        fate = (
+            "which would inflate AP. Remove one of each pair" if leaks else "and those are never chosen or trained on"
         )
+        pairs = sample_of(list(across.values()))
+        yield Finding(f"{len(across)} validation cloud(s) are duplicates of training clouds ({pairs}), {fate}.", leaks)
     if inside := [f"{one.id} = {other.id}" for one, other in twins if one.split == other.split and one is not other]:
         yield Finding(
             f"{len(inside)} cloud(s) are duplicates within a split ({sample_of(inside)}), and may be labelled twice. "
@@ -105,11 +113,11 @@ def _duplicates(frames: Frames) -> Iterator[Finding]:
 def _points(data: DataConfig, frames: Frames) -> Iterator[Finding]:
     if empty := [frame.id for frame in frames if not frame.digest and not frame.faults]:
         yield Finding(f"{len(empty)} cloud(s) have no points ({sample_of(empty)}). Export them again, or remove them.")
-    if outside := [frame.id for frame in frames if frame.digest and not frame.points_in_range]:
+    outside = [frame.id for frame in frames if frame.digest and not frame.points_in_range]
+    if outside and any(frame.points_in_range for frame in frames if frame.split == "train"):  # Or a run stops.
         yield Finding(
             f"{len(outside)} cloud(s) have no point in data.range {list(data.range)} ({sample_of(outside)}). "
-            "Set data.range to cover them, or move them into the sensor's frame.",
-            stops=not any(frame.points_in_range for frame in frames),
+            "Set data.range to cover them, or move them into the sensor's frame."
         )
 
 
@@ -165,7 +173,7 @@ def _ground(config: Config, sweeps: Sequence[SweepStatistics]) -> Iterator[Findi
     if not isinstance(config.model, AnchorDetector):
         return
     lowest = min(anchor.bottom for anchor in config.model.anchors.values())
-    if not low <= ground <= high - 1 or abs(lowest - ground) > _ANCHOR_LIFT:
+    if not low - _CLEARED <= ground <= high - 1 or abs(lowest - ground) > _ANCHOR_LIFT:
         yield Finding(
             f"The ground is at z = {ground:.2f}, but data.range runs from {low:g} to {high:g} in z, and the lowest "
             f"anchor stands at {lowest:g}. Move them to the ground's height, as `pcdet init` does."
@@ -177,16 +185,11 @@ def _intensity(dataset: Dataset, sweeps: Sequence[SweepStatistics]) -> Iterator[
         return
     if warning := lacking_intensity(sweeps):
         yield Finding(warning)
-    custom = isinstance(dataset, Custom)
-    expected, measured = dataset.scans.intensity_scale if custom else 1, intensity_scale(sweeps)
-    odd = sum(not _DIM * expected < sweep.brightest <= 1.001 * expected for sweep in sweeps if sweep.brightest > 0)
-    if not odd:
-        return
-    if measured == expected:
-        remedy = "Store all clouds on one scale, or leave intensity out with data.point_columns=3."
-    else:
-        remedy = f"Set data.intensity_scale to {measured:g}." if custom else f"Divide them by {measured:g}."
-    yield Finding(f"In {odd} of {len(sweeps)} clouds sampled, intensities do not run from 0 to {expected:g}. {remedy}")
+    if not isinstance(dataset, Custom) and (scale := intensity_scale(sweeps)) > 1:
+        yield Finding(
+            f"The intensities run from 0 to {scale:g}, and not to 1. A detector can be trained on that, but the "
+            f"published ones were not. To use one of those, divide them by {scale:g}."
+        )
 
 
 def _stray_labels(dataset: Custom) -> Iterator[Finding]:

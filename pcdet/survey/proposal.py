@@ -13,18 +13,19 @@ from pcdet.config.data import DEFAULT_IOU, DEFAULT_TILT
 from pcdet.config.model import AnchorConfig, VoxelConfig
 from pcdet.config.yaml_text import format_yaml
 from pcdet.datasets.clouds import SUFFIXES, read_cloud
-from pcdet.datasets.clouds.placement import require_upright
+from pcdet.datasets.clouds.intensity import off_scale
+from pcdet.datasets.clouds.placement import JUDGED, require_upright
 from pcdet.datasets.custom import read_validation_ids
 from pcdet.datasets.custom_format.boxes import read_boxes
 from pcdet.datasets.custom_format.conventions import Reading, require_fit
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
-from pcdet.datasets.ids import read_ids
-from pcdet.errors import sample_of
+from pcdet.datasets.ids import read_ids, spread
+from pcdet.errors import UserError, sample_of
 from pcdet.survey.anchors import choose_classes, propose_anchor
 from pcdet.survey.grid import Grid, Hardware, propose_grid
 from pcdet.survey.sampling import ClassSample, infer_bin_columns, sample_classes, sample_sweeps
 from pcdet.survey.splitting import Validation, set_aside
-from pcdet.survey.sweeps import ground_height, intensity_scale, lacking_intensity, spread
+from pcdet.survey.sweeps import ground_height, intensity_scale, lacking_intensity
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Proposal:
     max_tilt: float
     ground: float
     intensity_scale: float
+    uses_intensity: bool
     classes: Mapping[str, ClassSample | None]
     anchors: Mapping[str, AnchorConfig]
     grid: Grid
@@ -96,6 +98,7 @@ class Proposal:
                 "val_ids": str(val_ids),
                 "bin_columns": self.bin_columns,
                 "intensity_scale": self.intensity_scale,
+                **({} if self.uses_intensity else {"point_columns": 3}),
                 **({"label_conventions": list(self.conventions)} if self.conventions else {}),
                 **({"max_tilt": self.max_tilt} if self.max_tilt != DEFAULT_TILT else {}),
                 "classes": list(self.classes),
@@ -144,17 +147,22 @@ def propose(
     def written(frame_id: str) -> np.ndarray:
         return read_boxes(folder.label_file(frame_id)).geometry
 
-    require_upright(list(sweeps), points_of, max_tilt, folder.cloud, "raise --max-tilt")
+    judged = {folder.cloud(frame_id): points_of(frame_id) for frame_id in spread(list(sweeps), JUDGED)}
+    require_upright(judged, max_tilt, "raise --max-tilt")
     require_fit(labelled, points_of, written, conventions, root, "Say so with --label-conventions '{}'.")
     measured = list(sweeps.values())
     if warning := lacking_intensity(measured):
         logger.warning(warning)
+    if mixed := off_scale(judged, scale := intensity_scale(measured)):
+        logger.warning(
+            "Most clouds have intensities from 0 to %g, but not all, such as %s. The detector will not use them.",
+            *(scale, mixed[0]),
+        )
     ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled, conventions))
     anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
     boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])
     grid = propose_grid(measured, boxes, list(anchors.values()), hardware)
     grid = grid.covering(np.concatenate([boxes[:, :3], *(sample.centres for sample in samples.values() if sample)]))
-    clouds = map(points_of, spread(list(sweeps), 10))
     return Proposal(
         folder=folder,
         labelled=len(labelled),
@@ -163,11 +171,12 @@ def propose(
         conventions=conventions,
         max_tilt=max_tilt,
         ground=ground,
-        intensity_scale=intensity_scale(measured),
+        intensity_scale=scale,
+        uses_intensity=not mixed,
         classes=samples,
         anchors=anchors,
         grid=grid,
-        filled_voxels=max(map(grid.filled_voxels, clouds)),
+        filled_voxels=max(map(grid.filled_voxels, judged.values())),
         hardware=hardware,
     )
 
@@ -182,7 +191,7 @@ def _cloud_folder(root: Path) -> str:
 
 
 def _listed_validation(folder: CloudFolder) -> Validation | None:
-    train_list, val_list = (folder.root / "ImageSets" / name for name in ("train.txt", "val.txt"))
+    train_list, val_list, test_list = (folder.root / f"ImageSets/{name}.txt" for name in ("train", "val", "test"))
     if folder.clouds == folder.root or not val_list.is_file():
         return None
     val = read_validation_ids(val_list, folder)
@@ -196,9 +205,13 @@ def _listed_validation(folder: CloudFolder) -> Validation | None:
                 "%d frame(s) are in both lists (%s). They are only validated on.", len(both), sample_of(both)
             )
         if rest := sorted(folder.names.keys() - train - val):
+            if test_list.is_file() and (held_out := sorted(set(read_ids(test_list, folder.names)).intersection(rest))):
+                raise UserError(
+                    f"{test_list} lists {len(held_out)} cloud(s) ({sample_of(held_out)}) that would be trained on, "
+                    f"as every cloud outside val.txt is. Move them out of {folder.clouds}, or remove that list."
+                )
             logger.warning(
-                "%d cloud(s) are in neither train.txt nor val.txt (%s), and join the training split. "
-                "If they are a test set, move them out of %s.",
-                *(len(rest), sample_of(rest), folder.clouds),
+                "%d cloud(s) are in neither train.txt nor val.txt (%s), and join the training split.",
+                *(len(rest), sample_of(rest)),
             )
     return Validation(tuple(frame_id for frame_id in folder.names if frame_id in val), f"those of {val_list}")

@@ -9,19 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.clouds.placement import require_centred
+from pcdet.datasets.clouds.placement import JUDGED, require_centred
+from pcdet.datasets.clouds.raw import CLEARLY, COUNTS, column_fits
 from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
 from pcdet.datasets.custom_format.conventions import Reading, converted
 from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.datasets.ids import spread
 from pcdet.errors import UserError
 from pcdet.extras import MissingExtra
 from pcdet.progress import track
-from pcdet.survey.sweeps import SweepStatistics, spread
+from pcdet.survey.sweeps import SweepStatistics
 
 logger = logging.getLogger(__name__)
 
-BIN_COLUMNS = (4, 5)
-
+_USUAL_COLUMNS, _VALUES = (4, 5), 2**20
 _CLOUDS, _BOXES_PER_CLASS = 200, 2000
 
 
@@ -36,21 +37,28 @@ class ClassSample:
 
 
 def infer_bin_columns(folder: CloudFolder) -> int:
-    """From the files' sizes, since a .bin file has no header."""
-    paths = (folder.cloud(frame_id) for frame_id, name in folder.names.items() if name.lower().endswith(".bin"))
-    sizes = np.array([size for path in paths if path.is_file() and (size := path.stat().st_size)], np.int64)
-    if not len(sizes):
-        return BIN_COLUMNS[0]
-    fits = {columns: np.mean(sizes % (4 * columns) == 0) for columns in BIN_COLUMNS}
-    worse, better = sorted(fits, key=fits.__getitem__)
-    if fits[better] == fits[worse] or fits[better] < 0.8:
-        shares = " and ".join(f"{share:.0%} fit {columns}" for columns, share in fits.items())
-        raise UserError(
-            f"The sizes of the .bin files in {folder.clouds} do not tell how many float32 columns a point has: "
-            f"{shares}. Give it with --bin-columns N: 4 for x, y, z and intensity, as in KITTI, or 5 as in nuScenes. "
-            "All .bin files must have the same."
-        )
-    return better
+    """From the files' sizes, and among the counts that those allow, from how their values repeat."""
+    paths = [folder.cloud(frame_id) for frame_id, name in folder.names.items() if name.lower().endswith(".bin")]
+    sizes = {path: size for path in paths if path.is_file() and (size := path.stat().st_size)}
+    if not sizes:
+        return _USUAL_COLUMNS[0]
+    samples = [column_fits(np.fromfile(path, "<f4", _VALUES)) for path in spread(list(sizes), JUDGED)]
+    shares = {count: np.mean(np.fromiter(sizes.values(), np.int64) % (4 * count) == 0) for count in COUNTS}
+    fits = {count: np.median([one.get(count, 0) for one in samples]) for count in COUNTS if shares[count] >= 0.8}
+    best = max(fits.values(), default=0)
+    if best > CLEARLY:
+        likely = [min(count for count in fits if fits[count] > best - CLEARLY)]
+    else:
+        likely = [count for count in _USUAL_COLUMNS if count in fits]
+    # A sensor whose beams alternate looks as if it had twice its columns.
+    if len(likely) == 1 and likely[0] <= max(_USUAL_COLUMNS):
+        return likely[0]
+    usual = " and ".join(f"{shares[count]:.0%} of their sizes fit {count}" for count in _USUAL_COLUMNS)
+    raise UserError(
+        f"The .bin files in {folder.clouds} leave it in doubt how many float32 columns a point has: "
+        f"{f'their values suggest {likely[0]}' if len(likely) == 1 else usual}. Give it with --bin-columns N: 4 for x, "
+        "y, z and intensity, as in KITTI, or 5 as in nuScenes. All .bin files must have the same."
+    )
 
 
 def sample_sweeps(folder: CloudFolder, bin_columns: int) -> dict[str, SweepStatistics]:

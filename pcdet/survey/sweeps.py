@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
-T = TypeVar("T")
+from pcdet.datasets.clouds.intensity import brightness, scale_for
 
 _GROUND_CELL, _GROUND_REACH, _GROUND_BAND = 1.0, 30, 0.3
-_USUAL_SCALES = (1, 255, 4095, 65_535)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,20 +18,17 @@ class SweepStatistics:
     """(2, 3): the least x, y and z, then the greatest, without stray points."""
     ground: float
     brightest: float
-    """The greatest intensity, without stray points."""
 
     @classmethod
     def of(cls, points: np.ndarray) -> Self:
         """Measure a cloud of one point or more."""
         sample = points[:: len(points) // 20_000 + 1]
-        brightest = float(np.quantile(sample[:, 3], 0.99)) if points.shape[1] > 3 else 0
-        return cls(len(points), np.quantile(sample[:, :3], (0.005, 0.995), axis=0), _ground_height(sample), brightest)
+        extent = np.quantile(sample[:, :3], (0.005, 0.995), axis=0)
+        return cls(len(points), extent, _ground_height(sample), brightness(sample))
 
 
 def intensity_scale(sweeps: Sequence[SweepStatistics]) -> float:
-    """The usual full scale that holds most clouds' intensities."""
-    brightest = float(np.median([sweep.brightest for sweep in sweeps if sweep.brightest > 0] or [0]))
-    return next((scale for scale in _USUAL_SCALES if brightest <= scale * 1.001), round(brightest))
+    return scale_for(sweep.brightest for sweep in sweeps)
 
 
 def lacking_intensity(sweeps: Sequence[SweepStatistics]) -> str | None:
@@ -47,11 +43,6 @@ def lacking_intensity(sweeps: Sequence[SweepStatistics]) -> str | None:
 
 def ground_height(sweeps: Sequence[SweepStatistics]) -> float:
     return round(float(np.median([sweep.ground for sweep in sweeps])), 2)
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """At most `count`, evenly spaced."""
-    return [items[int(position)] for position in np.linspace(0, len(items) - 1, min(count, len(items)))]
 
 
 def _ground_height(points: np.ndarray) -> float:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.base import Dataset, Split
+from pcdet.datasets.ids import spread
 from pcdet.datasets.samples import within
 from pcdet.errors import UserError
 from pcdet.ops.geometry import points_per_box
 from pcdet.progress import track
 from pcdet.structures.boxes import OTHER_CLASS, Labels
-from pcdet.survey.sweeps import SweepStatistics, spread
+from pcdet.survey.sweeps import SweepStatistics
 
 SPLITS: tuple[Split, ...] = ("train", "val")
 

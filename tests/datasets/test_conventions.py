@@ -1,16 +1,14 @@
-"""The points judge how labels were written, and how clouds were placed."""
+"""The points judge how labels were written."""
 
 import re
 from functools import cache
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 import pcdet
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.clouds.placement import require_centred, require_upright
 from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
 from pcdet.datasets.custom_format.conventions import converted, require_fit
 from pcdet.errors import UserError
@@ -21,6 +19,9 @@ WRITERS = {
     "width_first": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dy, dx, dz, turn),
     "height_first": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dz, dy, dx, turn),
     "underside": lambda x, y, z, dx, dy, dz, turn: (x, y, z - dz / 2, dx, dy, dz, turn),
+    "top": lambda x, y, z, dx, dy, dz, turn: (x, y, z + dz / 2, dx, dy, dz, turn),
+    "clockwise": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dx, dy, dz, -turn),
+    "left_handed": lambda x, y, z, dx, dy, dz, turn: (x, -y, z, dx, dy, dz, -turn),
     "degrees, clockwise, from_y": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dx, dy, dz, 90 - np.degrees(turn)),
 }
 
@@ -71,23 +72,45 @@ def test_every_command_stops_until_the_convention_is_set(real, tmp_path, capsys)
         assert "data.label_conventions: [width_first]" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("axis", "degrees", "cause"), [("y", 15, "tilted by 1[456]°"), ("x", 90, "faces along y")])
-def test_tilted_clouds_are_refused_unless_the_user_allows_it(real, axis, degrees, cause):
-    ids, points, _ = real
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda boxes: boxes * np.float32([100] * 6 + [1]), r"Only 0 of \d+ boxes"),
+        (lambda boxes: boxes + np.float32([0, 0, 1.73, 0, 0, 0, 0]), "moved by -1.7 m along z"),
+        (lambda boxes: boxes * np.float32([-1, -1, 1, 1, 1, 1, 1]), "turned by 180°"),
+    ],
+)
+def test_labels_in_other_coordinates_are_refused_with_no_false_remedy(real, spoil, cause):
+    ids, points, boxes = real
+    with pytest.raises(UserError, match=cause) as refusal:
+        require_fit(ids, points, lambda one: spoil(boxes(one)), (), "labels", "<{}>")
+    assert "<" not in str(refusal.value)
 
-    def turned(one):
-        return Rotation.from_euler(axis, degrees, degrees=True).apply(points(one)[:, :3])
 
-    for one in ids:
-        require_upright([one], points, 7, str, "")
-    with pytest.raises(UserError, match=cause):
-        require_upright(ids, turned, 7, str, "")
-    require_upright(ids, turned, 90, str, "")
+def test_labels_of_other_clouds_are_refused(real):
+    ids, points, boxes = real
+    others = dict(zip(ids, np.random.default_rng(0).permutation(ids), strict=True))
+    with pytest.raises(UserError, match="may belong to another cloud"):
+        require_fit(ids, points, lambda one: boxes(others[one]), (), "labels", "")
 
 
-def test_a_sweep_in_centimetres_is_refused(tmp_path):
-    points = np.random.default_rng(0).uniform((-30, -30, -1.7), (30, 30, 0), (5000, 3))
-    points = np.concatenate([points, points * (-1, -1, 1)])
-    require_centred(points, tmp_path)
-    with pytest.raises(UserError, match=r"Half of the points .* not in metres"):
-        require_centred(100 * points[:: len(points) // 400], tmp_path)
+def test_a_stretch_of_frames_from_another_tool_is_named(real):
+    ids, points, boxes = real
+    late = ids[-len(ids) // 4 :]
+
+    def written(one):
+        return written_as("height_first", boxes(one)) if one in late else boxes(one)
+
+    with pytest.raises(UserError, match="sizes as height"):
+        require_fit(ids, points, written, (), "labels", "")
+
+
+def test_a_simulated_loop_judges_the_labels_that_it_has_bought(real, tmp_path):
+    ids, points, boxes = real
+    (root := tmp_path / "scans").mkdir()
+    for one in ids[:16]:
+        np.save(root / f"{one}.npy", points(one))
+        write_boxes(root / f"{one}.txt", NamedBoxes(written_as("degrees", boxes(one)), ("Car",) * len(boxes(one))))
+    settings = [f"data.root={root}", "data.cloud_folder=''", "data.val_last=0", "data.val_gap=0", "active.initial=14"]
+    with pytest.raises(UserError, match=r"label_conventions: \[degrees\]"):
+        pcdet.train_active(pcdet.load_config("studies/astyx", settings), tmp_path / "run")

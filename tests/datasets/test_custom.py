@@ -99,11 +99,14 @@ def test_a_label_files_suffix_may_be_in_capitals(tmp_path):
 
 
 def test_boxes_as_people_type_them(caplog):
-    text = f"# x y z\r\n\r\n{BOX}\tTraffic   Cone \r\n{BOX} class 2\r\n1 2 3 0 5 6 0 Car\r\n1 nan 3 4 5 6 0 Car"
+    text = f"# x y z\r\n\r\n{BOX}\tTraffic   Cone \r\n{BOX} class 2\r\n1 2 3 0 5 6 0 Car"
     boxes = parse_boxes(text, Path("a.txt"))
     assert boxes.names == ("Traffic Cone", "class 2")
     assert boxes.labels(["Car", "traffic cone"]).classes.tolist() == [1, -1]
-    assert "a.txt, line 5" in caplog.text and "a.txt, line 6" in caplog.text
+    assert "a.txt, line 5" in caplog.text
+    for lost in "1 nan 3 4 5 6 0 Car", "1 2 3 -4 5 6 0 Car", "1 2 3 4 inf 6 0 Car":
+        with pytest.raises(UserError, match="line 6: a value is NaN"):
+            parse_boxes(f"{text}\n{lost}", Path("a.txt"))
     with pytest.raises(UserError, match="line 5"):
         parse_boxes(text, Path("a.txt"), strict=True)
 

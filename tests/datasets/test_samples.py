@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from pcdet.config.schema import AugmentConfig
 from pcdet.datasets.augmentation import Sample, choose_objects, move, paste
 from pcdet.datasets.database import GroundTruthDatabase
-from pcdet.datasets.samples import TrainingSamples, crop, require_learnable
+from pcdet.datasets.fitness import require_learnable
+from pcdet.datasets.samples import TrainingSamples, crop
 from pcdet.errors import UserError
 from pcdet.ops.geometry import pairwise_bev_iou
 from pcdet.structures.boxes import OTHER_CLASS, Boxes

@@ -70,9 +70,10 @@ def test_every_unreadable_file_is_named(root, check):
     [
         ("data.range=[-96, -96, -3, -80, -80, 1]", 2, "Nothing to learn from"),
         ("data.root=nowhere", 2, "is not a folder"),
-        ("data.intensity_scale=255", 0, "Set data.intensity_scale to 1."),
+        ("data.intensity_scale=255", 2, "Set data.intensity_scale to 1."),
         ("model.anchors.Car.size=[1, 1, 1]", 0, "model.anchors.Car is unlike"),
-        ("data.range=[0, -16, -1.5, 32, 16, 2.5]", 0, "The ground is at z = -1."),
+        ("data.range=[0, -16, -1.1, 32, 16, 2.9]", 0, "The ground is at z = -1."),
+        ("data.range=[0, -16, -0.85, 32, 16, 3.15]", 2, "Too little to learn from"),
     ],
 )
 def test_settings_that_do_not_suit_the_data(check, override, status, finding):

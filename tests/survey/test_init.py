@@ -93,13 +93,14 @@ def test_an_earlier_config_is_replaced_only_by_force(root):
 
 
 def test_columns_are_inferred_or_asked_for(root, capsys):
-    for count, status in (1001, 0), (1000, 2):
+    # The second fits 4 columns too, and the last also has too few values to tell by.
+    for count, status in (1001, 0), (1000, 0), (100, 2):
         for path in root.iterdir():
             field(count, columns=5).tofile(path)
-        assert init(root, "--force") == status
+        assert init(root, "--force") == status and written(root).data.bin_columns == 5
     assert "--bin-columns" in capsys.readouterr().err
     assert init(root, "--force", "--bin-columns", "5") == 0
-    assert open_dataset(written(root).data).scans.points("0").shape == (1000, 4)
+    assert open_dataset(written(root).data).scans.points("0").shape == (100, 4)
 
 
 def test_a_cloud_in_a_maps_frame_is_refused_before_training(root, capsys):

@@ -1,19 +1,30 @@
 """Whether clouds are as a detector needs them: in metres, around the sensor, and with z up."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pcdet.errors import UserError
 
+JUDGED = 16
+"""So many clouds speak for a data set."""
+
 _MAX_OFFSET = 200
 """The middle of a sweep lies within so many metres of the origin. No sensor sees most of its points further away."""
-_CLOUDS, _POINTS, _PLANES, _LEAST_POINTS = 8, 1000, 400, 300
-_CELL, _THICKNESS = 0.5, 0.1
-_LEAST_SHARE, _OVER_LEVEL, _WALL_OVER_LEVEL = 0.15, 1.5, 4
-"""The ground holds this share of a cloud, and so many times as much as any level plane. A steep one may be a wall."""
+_POINTS, _PLANES, _LEAST_POINTS = 1000, 800, 300
+_CELL, _THICKNESS, _BENEATH = 0.5, 0.15, 0.4
+_LEAST_SUPPORT, _OVER_LEVEL, _STEEP_OVER_LEVEL = 0.12, 1.5, 4
+"""A ground has this support, and so many times that of any level plane. A steep one may be a wall or a ceiling."""
+_LEAST_TILTED = 1 / 3
+"""In a sparse cloud a bank or a wall may pass for the ground, so this share of the clouds must agree."""
+
+
+class Ground(NamedTuple):
+    up: np.ndarray
+    height: float
+    """It lies so far above the origin."""
 
 
 def require_centred(points: np.ndarray, path: Path) -> None:
@@ -33,46 +44,52 @@ def require_centred(points: np.ndarray, path: Path) -> None:
         )
 
 
-def require_upright(
-    ids: Sequence[str],
-    points_of: Callable[[str], np.ndarray],
-    max_tilt: float,
-    path_of: Callable[[str], Path],
-    override: str,
-) -> None:
-    """Refuse clouds whose ground is tilted by over `max_tilt` degrees in most of a sample."""
-    sample, normals = ids[:: len(ids) // _CLOUDS + 1], {}
-    for frame_id in sample:
-        with suppress(UserError):  # A damaged file is named when it is needed.
-            if (normal := _tilted_ground(points_of(frame_id), max_tilt)) is not None:
-                normals[frame_id] = normal
-    if 2 * len(normals) <= len(sample):
+def require_upright(clouds: Mapping[Path, np.ndarray], max_tilt: float, override: str) -> None:
+    """Refuse clouds whose ground is tilted by over `max_tilt` degrees. A limit of 90 allows any."""
+    grounds = {path: find_ground(points, max_tilt) for path, points in clouds.items() if max_tilt < 90}
+    tilted = {path: ground.up for path, ground in grounds.items() if ground and _tilt(ground.up) > max_tilt}
+    if len(tilted) <= _LEAST_TILTED * len(clouds):
         return
-    frame_id, normal = next(iter(normals.items()))
-    axis, tilt = np.abs(normal).argmax(), np.degrees(np.arccos(min(abs(normal[2]), 1)))
-    cause = f"is tilted by {tilt:.0f}°" if axis == 2 else f"faces along {'xy'[axis]}, and not along z"
+    path, up = next(iter(tilted.items()))
+    axis = np.abs(up).argmax()
+    cause = (
+        f"is tilted by {_tilt(up):.0f}°" if _tilt(up) < 45 else f"faces along {'-' * int(up[axis] < 0)}{'xyz'[axis]}"
+    )
     raise UserError(
-        f"The ground in {path_of(frame_id)} {cause}, and {len(normals)} of the {len(sample)} clouds looked at are not "
-        "level. Boxes are upright, so they would not fit. Turn the clouds and their labels until z points up; a PCD's "
-        f"VIEWPOINT is not applied. If z does point up, {override}."
+        f"The ground in {path} {cause}, and {len(tilted)} of the {len(clouds)} clouds looked at are not level. Boxes "
+        "are upright, so they would not fit. Turn the clouds and their labels until z points up; a PCD's VIEWPOINT is "
+        f"not applied. If z does point up, {override}."
     )
 
 
-def _tilted_ground(points: np.ndarray, max_tilt: float) -> np.ndarray | None:
-    """The normal of the plane that holds most of a cloud, found by RANSAC, unless a level one would do."""
+def find_ground(points: np.ndarray, max_tilt: float) -> Ground | None:
+    """The plane that the cloud stands on, by RANSAC. One within `max_tilt` of level has the benefit of the doubt.
+
+    A plane's support is the share of the points on it, less the share beneath it. That tells the ground from a wall,
+    which has points on both sides, and up from down.
+    """
     rng = np.random.default_rng(0)
     points = points[:: len(points) // (20 * _POINTS) + 1, :3].astype(np.float64)
     # One point for each cell, so that a surface counts by its area and not by how near it is.
     points = points[np.unique(np.floor(points / _CELL) @ (1, 1e4, 1e8), return_index=True)[1]]
     if len(points) < _LEAST_POINTS:
         return None
-    points = rng.permutation(points)[:_POINTS]
+    points = rng.permutation(points)[:_POINTS].astype(np.float32)
     a, b, c = points[rng.integers(len(points), size=(3, _PLANES))]
-    normals = np.cross(b - a, c - a)
-    normals[: _PLANES // 8] = 0, 0, 1
-    normals[~normals.any(axis=1)] = 0, 0, 1
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    shares = (np.abs(points @ normals.T - (a * normals).sum(axis=1)) < _THICKNESS).mean(axis=0)
-    level, best = shares[np.abs(normals[:, 2]) >= np.cos(np.radians(max_tilt)) - 1e-9].max(), shares.argmax()
-    factor = _OVER_LEVEL if np.abs(normals[best]).argmax() == 2 else _WALL_OVER_LEVEL
-    return normals[best] if shares[best] > max(_LEAST_SHARE, factor * level) else None
+    ups = np.cross(b - a, c - a)
+    along_axes = np.flatnonzero((np.arange(_PLANES) < _PLANES // 4) | ~ups.any(axis=1))
+    ups[along_axes] = np.eye(3)[along_axes % 3]
+    ups /= np.linalg.norm(ups, axis=1, keepdims=True)
+    levels = (a * ups).sum(axis=1)
+    heights = ups @ points.T - levels[:, None]
+    # Either side of a plane may be its top.
+    beneath = np.r_[(heights < -_BENEATH).mean(axis=1), (heights > _BENEATH).mean(axis=1)]
+    ups, levels = np.r_[ups, -ups], np.r_[levels, -levels]
+    supports = np.tile((np.abs(heights) < _THICKNESS).mean(axis=1), 2) - beneath
+    tilts = _tilt(ups)
+    best = (supports / np.select([tilts <= max_tilt, tilts < 45], [1, _OVER_LEVEL], _STEEP_OVER_LEVEL)).argmax()
+    return Ground(ups[best], float(levels[best])) if supports[best] >= _LEAST_SUPPORT else None
+
+
+def _tilt(up: np.ndarray) -> np.ndarray:
+    return np.degrees(np.arccos(np.clip(up[..., 2], -1, 1)))

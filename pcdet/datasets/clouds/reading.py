@@ -1,7 +1,6 @@
 """From a file of any known format to finite points."""
 
 import os
-import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -12,19 +11,12 @@ import numpy as np
 
 from pcdet.datasets.clouds.fields import MAX_BYTES, check_count, from_records, read_header
 from pcdet.datasets.clouds.pcd import read_pcd
+from pcdet.datasets.clouds.raw import read_raw
 from pcdet.errors import UserError
 from pcdet.extras import MissingExtra, require
 
 _HUGE = 1e10
 """No map's coordinates and no sensor's intensity reach this, so such bytes were not meant as this kind of number."""
-_START_BYTES = 64
-_OTHER_KINDS = {
-    "a .npy array": re.compile(rb"\x93NUMPY"),
-    "a .las or .laz cloud": re.compile(rb"LASF"),
-    "a zip": re.compile(rb"PK\x03\x04"),
-    "a PNG image": re.compile(rb"\x89PNG"),
-    "text, as a .pcd or .ply cloud does": re.compile(rb"(\xef\xbb\xbf)?[\s!-~]{48}"),
-}
 _POINTS_START_AT, _RECORD_COUNT_AT, _POINT_FORMAT_AT = 96, 100, 104
 _RECORD_HEADER_BYTES, _COMPRESSED = 54, 0x80
 
@@ -86,22 +78,6 @@ def _read_npy(path: Path) -> np.ndarray:
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a row of x, y, z, ... for each point")
     check_count(array.size // array.shape[-1])
     return array.reshape(-1, array.shape[-1])
-
-
-def check_size(path: Path, columns: int) -> None:
-    size = path.stat().st_size
-    if size % (4 * columns):
-        raise ValueError(f"it is cut off, or its {size:,} bytes are not points of {columns} float32 values")
-    check_count(size // (4 * columns))
-
-
-def read_raw(path: Path, columns: int) -> np.ndarray:
-    check_size(path, columns)
-    values = np.fromfile(path, "<f4")
-    start = values.view(np.uint8)[:_START_BYTES].tobytes()
-    if kind := next((kind for kind, signature in _OTHER_KINDS.items() if signature.match(start)), None):
-        raise ValueError(f"it starts like {kind}, so its suffix is wrong")
-    return values.reshape(-1, columns)
 
 
 def read_ply(path: Path) -> np.ndarray:

@@ -131,7 +131,7 @@ def is_box(geometry: np.ndarray) -> np.ndarray:
 
 
 def read_boxes(path: Path, *, scored: bool = False, strict: bool = False) -> NamedBoxes:
-    """Labels, or predictions if `scored`. A box of no size or place is left out with a warning, unless `strict`."""
+    """Labels, or predictions if `scored`. Unless `strict`, a label of size 0 or a broken prediction is left out."""
     return parse_boxes(read_text(path), path, scored=scored, strict=strict)
 
 
@@ -143,7 +143,8 @@ def parse_boxes(text: str, path: PurePath, *, scored: bool = False, strict: bool
         row, name, score = _parse(words, place, scored)
         if not is_box(np.array(row)) or not abs(score or 0) < _MAX_VALUE:
             problem = f"{place}: a value is NaN, infinite or huge, or a size is not positive"
-            if strict:
+            is_stray_click = (np.abs(row) < _MAX_VALUE).all() and min(row[3:6]) >= 0
+            if strict or not (scored or is_stray_click):  # Its object would be learnt as background.
                 raise UserError(f"{problem}. Mend the box, or delete the line.")
             logger.warning("%s, so the box is left out. Mend it, or delete the line.", problem)
             continue

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.datasets.clouds.reading import check_size, read_raw
+from pcdet.datasets.clouds.raw import check_size, read_raw
 from pcdet.datasets.kitti_format.camera import Calibration
 from pcdet.datasets.kitti_format.objects import MAX_VALUE
 from pcdet.errors import UserError
