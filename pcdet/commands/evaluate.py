@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pcdet.errors import UserError
 from pcdet.evaluation.kitti.folders import score_folders
 from pcdet.evaluation.plain.folders import holds_plain_labels, score_against_dataset, score_plain_folders
+from pcdet.evaluation.saved import OWN_THRESHOLDS
 from pcdet.evaluation.scores import Scores
 from pcdet.run_files import is_run
 from pcdet.runs.outputs import writing_into
@@ -32,17 +33,17 @@ def evaluate(
     For Waymo, both are .bin files. `official` is an environment with Waymo's own package, which then does the scoring.
 
     Folders of plain-text boxes get plain AP, at the overlap `iou`: one for all classes, or one for each that it names.
+    So do KITTI's files that give no rectangles in the image, if there is an `iou`.
     If `labels` is a run on your own clouds, they are scored as `test` would: with its imports, classes and overlaps.
     `data` says where its clouds are, if they have moved.
     """
     labels, predictions = Path(labels), Path(predictions)
     split, official = (None if path is None else Path(path) for path in (split, official))
-    is_plain = is_run(labels) or holds_plain_labels(labels)
-    if iou is not None and not is_plain:
-        raise UserError("--iou is for labels in plain text. Leave it out: a benchmark has thresholds of its own.")
     if data is not None and not is_run(labels):
         raise UserError("--data is for --labels RUN, whose clouds have moved. Leave it out.")
     if ".bin" in (labels.suffix.lower(), predictions.suffix.lower()):
+        if iou is not None:
+            raise UserError(OWN_THRESHOLDS)
         # Imported here, since scoring KITTI takes less time than importing numba.
         from pcdet.evaluation.waymo.files import score_files
 
@@ -51,10 +52,10 @@ def evaluate(
         raise UserError("--official is for Waymo's .bin files. Leave it out for folders.")
     elif is_run(labels):
         scores = score_against_dataset(_dataset_of(labels, data), predictions, split, iou)
-    elif is_plain:
+    elif holds_plain_labels(labels):
         scores = score_plain_folders(labels, predictions, split, iou)
     else:
-        scores = score_folders(labels, predictions, split)
+        scores = score_folders(labels, predictions, split, iou)
     if output is not None:
         with writing_into(Path(output), "evaluate") as draft:
             scores.write(draft)

@@ -1,25 +1,25 @@
 """KITTI's 3D object benchmark, read straight from the download's folders."""
 
 import logging
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from pcdet.config.data import KittiConfig, PlainKittiConfig
-from pcdet.datasets.base import Dataset, Scans, Split
+from pcdet.datasets.base import Scans, Split
+from pcdet.datasets.benchmark import Benchmark
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera, read_ground
-from pcdet.datasets.kitti_format.layout import Layout
-from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, HARD, kitti_name, read_labels
-from pcdet.datasets.kitti_format.opening import open_splits
+from pcdet.datasets.kitti_format.layout import SCANS, TESTING, Layout, as_test_set
+from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, HARD, kitti_name, read_labels, why_uncounted
+from pcdet.datasets.kitti_format.opening import names_test_set, open_splits, open_test_set
 from pcdet.datasets.kitti_format.scans import COLUMNS, crop_to_view, read_scan
-from pcdet.errors import UserError, suggest
+from pcdet.errors import UserError, did_you_mean, suggest
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 logger = logging.getLogger(__name__)
-
-_ENOUGH_TO_TELL, _LEAST_COUNTED = 10, 0.1
-"""Of so many boxes, real labels never have less than this share within KITTI's difficulties."""
 
 
 class KittiScans(Scans):
@@ -42,7 +42,9 @@ class KittiScans(Scans):
         return read_ground(path, read_calibration(self._layout.calibrations[frame_id])) if path.exists() else None
 
 
-class Kitti(Dataset):
+class Kitti(Benchmark):
+    """Given the test set's own folder as its root, it has those frames for validation, and none for training."""
+
     name = "kitti"
     Options = KittiConfig
     scans: KittiScans
@@ -54,13 +56,20 @@ class Kitti(Dataset):
         if config.point_columns > COLUMNS:
             raise UserError(f"data.point_columns is {config.point_columns}, but KITTI's points have {COLUMNS} values.")
         self.class_names = _kitti_names(config.classes)
-        self.layout = Layout(config.root)
+        test_set = as_test_set(config.root)
+        self.layout, self._is_test_set = test_set or Layout(config.root), test_set is not None
         self.scans = KittiScans(self.layout, config)
         self.simulated = self.layout.is_simulated
-        self._train, self._val = open_splits(self.layout, config.train_split, config.val_split)
+        if test_set:
+            self._train, self._val = list[str](), open_test_set(test_set, config.val_split)
+        else:
+            self._train, self._val = open_splits(self.layout, config.train_split, config.val_split)
 
     def listed_ids(self, split: Split) -> list[str]:
         return list(self._train if split == "train" else self._val)
+
+    def has_labels(self, frame_id: str) -> bool:
+        return not self._is_test_set or self.layout.labels.path.is_dir()
 
     def labels(self, frame_id: str) -> Labels:
         objects = read_labels([self.label_file(frame_id)])
@@ -76,17 +85,28 @@ class Kitti(Dataset):
         names = read_labels([self.label_file(frame_id)]).names.tolist()
         return [name for name in names if name not in (*self.class_names, DONT_CARE)]
 
+    def in_both_splits(self) -> list[str]:
+        return sorted(set(self._train) & set(self._val))
+
     def check_validation(self) -> None:
-        objects = read_labels(list(map(self.label_file, self.ids("val"))))
+        if self._is_test_set:
+            raise UserError(
+                f"{self.config.root} is a test set, with nothing to train on. Give the folder that holds training/."
+            )
+        super().check_validation()
+
+    def check_scoring(self) -> None:
         for frame_id in self.ids("val"):
             read_camera(self.layout, frame_id)
-        counted = HARD.admits(objects[np.isin(objects.names, self.class_names)])
-        if self.has_difficulties and len(counted) >= _ENOUGH_TO_TELL and counted.mean() < _LEAST_COUNTED:
+        objects = read_labels([self.label_file(frame_id) for frame_id in self.ids("val") if self.has_labels(frame_id)])
+        where, found = self.layout.labels.path, set(objects.names.tolist())
+        for name in set(self.class_names) - found - set(CLASSES):
+            if hint := did_you_mean(name, found - set(self.class_names)):
+                raise UserError(f"data.classes: no validation label in {where} is a '{name}'. {hint}")
+        if self.has_difficulties and (cause := why_uncounted(objects, self.class_names, f"boxes in {where}")):
             raise UserError(
-                f"KITTI's AP would count only {counted.sum()} of the {len(counted)} validation boxes in "
-                f"{self.layout.labels.path}. The others are under {HARD.min_height:g} pixels tall in the image, or are "
-                "marked as hidden or cut off. If your files do not fill in those fields, set data.name=kitti_plain, "
-                "which scores every box by plain AP."
+                f"{cause} If your files do not fill in those fields, set data.name=kitti_plain, which scores every box "
+                "by plain AP."
             )
 
     def label_file(self, frame_id: str) -> Path:
@@ -105,6 +125,28 @@ class PlainKitti(Kitti):
     name = "kitti_plain"
     Options = PlainKittiConfig
     has_difficulties = False
+
+
+def with_test_set(config: KittiConfig) -> KittiConfig:
+    """Move the root to `testing`, if that is where the validation split lies."""
+    if as_test_set(config.root) or not names_test_set(Layout(config.root), config.train_split, config.val_split):
+        return config
+    if not as_test_set(testing := config.root / TESTING):
+        raise UserError(
+            f"The split '{config.val_split}' is KITTI's test set, but {testing / SCANS} holds no scans. "
+            f"Unzip data_object_velodyne.zip and data_object_calib.zip in {config.root}."
+        )
+    return config.model_copy(update={"root": testing})
+
+
+def named_test_frames(paths: Sequence[Path]) -> tuple[Path, list[str]] | None:
+    """The test set's folder and the ids, if the paths all name it, its folder of scans, or scans in that."""
+    parts, ids = set(), list[str]()
+    for path in (Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links are not followed)
+        is_scan = path.is_file() and path.suffix == ".bin" and path.parent.name == SCANS
+        parts.add(part := path.parents[1] if is_scan else path.parent if path.name == SCANS else path)
+        ids += [path.stem] if is_scan else sorted(Layout(part, "").scans.ids())
+    return (part, list(dict.fromkeys(ids))) if len(parts) == 1 and as_test_set(part) else None
 
 
 def _kitti_names(classes: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pcdet.datasets.ids import read_ids
 from pcdet.errors import UserError, sample_of, suggest
 
 NOTHING_DETECTED = "They count as frames where nothing was detected."
+OWN_THRESHOLDS = "--iou is for plain AP. Leave it out: a benchmark has thresholds of its own."
 
 _MAX_NOTES = 5
 

@@ -2,9 +2,11 @@
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Self
 
 from pcdet.files import write_text
 from pcdet.run_files import METRICS
@@ -22,6 +24,10 @@ class Scores:
     """The figures as the metric lays them out."""
     notes: tuple[str, ...] = ()
     """What to know before quoting them."""
+
+    @classmethod
+    def unlabelled(cls, notes: Sequence[str] = ()) -> Self:
+        return cls({}, {}, "Not scored: no validation frame has labels.", tuple(notes))
 
     @property
     def mean_ap(self) -> float:

@@ -14,10 +14,10 @@ from pcdet import load_config
 from pcdet.config.data import KittiConfig, PlainKittiConfig
 from pcdet.datasets.base import open_dataset
 from pcdet.datasets.clouds.fields import MAX_POINTS
+from pcdet.datasets.fitness import require_trainable
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera
 from pcdet.datasets.kitti_format.objects import MAX_LABELS, read_labels
 from pcdet.datasets.kitti_format.scans import crop_to_view
-from pcdet.datasets.samples import require_trainable
 from pcdet.errors import UserError
 from pcdet.evaluation.scoring import score_detections
 from pcdet.ops.geometry import enclosing_box
@@ -117,10 +117,15 @@ def test_an_empty_label_file_is_a_frame_without_objects(root):
     assert labels_of(root).geometry.shape == (0, 7)
 
 
-@pytest.mark.parametrize("change", [("1.6", "0"), ("4.0", "-4"), ("20.0", "nan"), ("20.0", "inf"), ("4.0", "1e39")])
-def test_an_impossible_box_is_named_and_left_out(root, caplog, change):
-    assert len(labels_of(root, CAR, "", CAR.replace(*change))) == 1
+def test_a_box_of_no_size_is_named_and_left_out(root, caplog):
+    assert len(labels_of(root, CAR, "", CAR.replace("1.6", "0"))) == 1
     assert "000000.txt, line 3" in caplog.text
+
+
+@pytest.mark.parametrize("change", [("4.0", "-4"), ("20.0", "nan"), ("20.0", "inf"), ("4.0", "1e39")])
+def test_an_object_with_an_impossible_box_is_refused_by_line(root, change):
+    with pytest.raises(UserError, match=r"000000\.txt, line 3: this Car has"):
+        labels_of(root, CAR, "", CAR.replace(*change))
 
 
 @pytest.mark.parametrize("line", ["My labels", CAR.replace("1.5 ", "1,5 "), CAR.rsplit(" ", 1)[0], CAR + " 1 2"])
@@ -273,12 +278,26 @@ def test_no_split_gives_the_command_that_fetches_it(root):
         open_kitti(root)
 
 
-@pytest.mark.parametrize(("extra", "message"), [("000015", "in both.*000015"), ("000099", "velodyne.*000099")])
-def test_a_faulty_split_is_refused_on_opening(root, extra, message):
+@pytest.mark.parametrize(("extra", "message"), [("000015", "000015.*in both"), ("000099", "velodyne.*000099")])
+def test_a_faulty_split_is_refused_before_training(root, extra, message):
     with (root / "ImageSets/train.txt").open("a") as split:
         split.write(extra)
     with pytest.raises(UserError, match=message):
-        open_kitti(root)
+        require_trainable(open_kitti(root))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"val_split": "train"}, "in both 'train' and 'train'"),
+        ({"val_split": "none"}, "no labels to score against"),
+        ({"classes": ("Car", "Pedestrain")}, "is a 'Pedestrain'. Did you mean 'Pedestrian'"),
+    ],
+)
+def test_settings_that_would_give_a_false_ap_are_refused_before_training(root, settings, message):
+    (root / "ImageSets/none.txt").touch()
+    with pytest.raises(UserError, match=message):
+        require_trainable(open_kitti(root, **settings))
 
 
 @pytest.mark.parametrize(

@@ -105,9 +105,15 @@ def test_a_real_label_folder_against_itself(kitti_sample):
     assert [value for key, value in scores.metrics.items() if key.startswith("Car")] == pytest.approx([100] * 36)
 
 
-@pytest.mark.parametrize(("labels", "detections"), [([], []), ([CAR], []), ([], [FOUND])])
-def test_nothing_to_match_scores_zero(tmp_path, labels, detections):
-    assert set(score(tmp_path, [labels], [detections]).metrics.values()) == {0}
+@pytest.mark.parametrize("detections", [[], [FOUND]])
+def test_frames_with_no_label_have_no_ap(tmp_path, detections):
+    with pytest.raises(UserError, match="None of the 0 labels"):
+        score(tmp_path, [[]], [detections])
+
+
+@pytest.mark.parametrize("detections", [[[], []], [[], [FOUND]]])
+def test_nothing_to_match_scores_zero(tmp_path, detections):
+    assert set(score(tmp_path, [[CAR], []], detections).metrics.values()) == {0}
 
 
 def test_without_a_split_the_predicted_frames_are_scored(tmp_path):

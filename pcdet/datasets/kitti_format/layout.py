@@ -1,11 +1,14 @@
 """Where a KITTI download keeps its files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from glob import iglob
 from pathlib import Path
 
 from pcdet.run_files import MARKER
+
+SCANS, TESTING = "velodyne", "testing"
 
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
 
@@ -31,14 +34,15 @@ class FrameFolder:
 
 
 class Layout:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.scans = FrameFolder(root / "training/velodyne", ".bin")
-        self.calibrations = FrameFolder(root / "training/calib", ".txt")
-        self.labels = FrameFolder(root / "training/label_2", ".txt")
-        self.images = FrameFolder(root / "training/image_2", ".png")
+    def __init__(self, root: Path, part: str = "training") -> None:
+        """The `part` is the folder that holds the frames. KITTI numbers those of each part from 0."""
+        self.root, self.part = root, root / part
+        self.scans = FrameFolder(self.part / SCANS, ".bin")
+        self.calibrations = FrameFolder(self.part / "calib", ".txt")
+        self.labels = FrameFolder(self.part / "label_2", ".txt")
+        self.images = FrameFolder(self.part / "image_2", ".png")
         self._image_kinds = [FrameFolder(self.images.path, suffix) for suffix in _IMAGE_SUFFIXES]
-        self.planes = FrameFolder(root / "training/planes", ".txt")
+        self.planes = FrameFolder(self.part / "planes", ".txt")
         self.simulation_marker = root / MARKER
 
     @property
@@ -54,3 +58,11 @@ class Layout:
 
     def split(self, name: str) -> Path:
         return self.root / "ImageSets" / f"{name}.txt"
+
+
+def as_test_set(folder: Path) -> Layout | None:
+    """The layout of a folder that is `testing`, or like it: one with scans and calibrations, but no labels."""
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link's own name and place count)
+    layout = Layout(folder.parent, folder.name)
+    is_alike = layout.calibrations.path.is_dir() and not layout.labels.path.exists() and folder.name != "training"
+    return layout if (folder.name == TESTING or is_alike) and layout.scans.ids() else None

@@ -24,12 +24,19 @@ MAX_VALUE = 1e6
 
 _SPELLINGS = {name.lower(): name for name in (*CLASSES, DONT_CARE)}
 _MAX_NAME_LENGTH = 64
+_ENOUGH_TO_TELL, _LEAST_COUNTED = 10, 0.1
+"""Of so many boxes, real ones never have less than this share within the moderate difficulty."""
 _FIELDS = "type, truncation, occlusion, alpha, left, top, right, bottom, height, width, length, x, y, z, rotation"
 
 
 def kitti_name(name: str) -> str:
     """One spelling for a class name in any letter case: KITTI's own, where it has one."""
     return _SPELLINGS.get(name.lower()) or name.capitalize()
+
+
+def least_overlap(name: str) -> float:
+    """A match needs more IoU than this."""
+    return 0.7 if name in ("Car", "Van", "Truck") else 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +108,35 @@ HARD = Difficulty("hard", 25, 2, 0.5)
 
 
 def read_labels(paths: Sequence[Path]) -> Objects:
-    """Boxes with no size or with impossible values are named in the log and left out."""
+    """A box of no size holds nothing, so it is named in the log and left out. Any other bad value is refused."""
     labels, lines = _parse([(path, read_text(path)) for path in paths], MAX_LABELS)
-    sized = (labels.boxes[:, :3] > MIN_SIZE).all(axis=1) | (labels.names == DONT_CARE)
-    usable = sized & (np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1)
-    for row in np.flatnonzero(~usable):
-        logger.warning(
-            "%s, line %d: left out a %s whose size is not positive, or with a value that is NaN or huge.",
-            *(paths[labels.frames[row]], lines[row], labels.names[row]),
+    boxed, least = labels.names != DONT_CARE, labels.boxes[:, :3].min(axis=1)
+    if (bad := ~(np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1) | (boxed & (least < 0))).any():
+        row = bad.argmax()
+        raise UserError(
+            f"{paths[labels.frames[row]]}, line {lines[row]}: this {labels.names[row]} has a negative size, or a value "
+            f"that is NaN, infinite or huge. Mend the line, or give it the type {DONT_CARE} and finite values."
         )
-    return labels[usable]
+    sizeless = boxed & (least <= MIN_SIZE)
+    for row in np.flatnonzero(sizeless):
+        logger.warning(
+            "%s, line %d: left out a %s that has no size.", paths[labels.frames[row]], lines[row], labels.names[row]
+        )
+    return labels[~sizeless]
+
+
+def why_uncounted(objects: Objects, classes: Sequence[str], what: str) -> str | None:
+    """The cause, if the moderate difficulty, which gives the mAP, would rule out nearly every box."""
+    objects = objects[np.isin(objects.names, classes)]
+    counted = MODERATE.admits(objects)
+    if len(objects) < _ENOUGH_TO_TELL and (not len(objects) or objects.pixel_heights.any()):
+        return None
+    if counted.mean() >= _LEAST_COUNTED:
+        return None
+    return (
+        f"KITTI's AP would count only {counted.sum()} of the {len(counted)} {what}. The others are under "
+        f"{MODERATE.min_height:g} pixels tall in the image, or are marked as hidden or cut off."
+    )
 
 
 def parse_results(files: Sequence[tuple[Path, str]]) -> Objects:

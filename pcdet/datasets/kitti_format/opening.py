@@ -2,29 +2,45 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
+from pcdet.datasets.benchmark import TEST
 from pcdet.datasets.ids import read_ids
-from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
+from pcdet.datasets.kitti_format.layout import TESTING, FrameFolder, Layout
 from pcdet.datasets.kitti_format.scans import check_scan_size
 from pcdet.errors import UserError, sample_of, suggest
 
 logger = logging.getLogger(__name__)
 
+_BOTH = "trainval"
 _BENCHMARK_URL = "https://www.cvlibs.net/datasets/kitti/eval_object.php?obj_benchmark=3d"
 _SPLITS_URL = "https://raw.githubusercontent.com/open-mmlab/OpenPCDet/master/data/kitti/ImageSets"
 
 
 def open_splits(layout: Layout, train_split: str, val_split: str) -> tuple[list[str], list[str]]:
-    """The ids of the two named lists."""
+    """The ids of the two named lists. The test set has none among the training frames."""
     _check_download(layout)
-    paths = layout.split(train_split), layout.split(val_split)
-    train, val = _read_splits(layout, paths)
-    for path, ids in zip(paths, (train, val), strict=True):
-        _check_frames(layout, path, ids)
+    train = _read_split(layout, train_split)
+    val = [] if names_test_set(layout, train_split, val_split) else _read_split(layout, val_split)
     _report_assumptions(layout, train, val)
     return train, val
+
+
+def open_test_set(layout: Layout, split: str) -> list[str]:
+    """The ids of its list, if the split is the test set's and has one, or else of all its scans."""
+    listed = split == TEST and layout.split(TEST).is_file()
+    ids = _read_split(layout, TEST) if listed else _checked(layout, layout.scans.path, sorted(layout.scans.ids()))
+    _report_assumptions(layout, [], ids)
+    return ids
+
+
+def names_test_set(layout: Layout, train_split: str, split: str) -> bool:
+    """The split `test` lies in `testing`, unless there is none and it lists training frames that were set aside."""
+    if split != TEST:
+        return False
+    if Layout(layout.root, TESTING).scans.path.is_dir() or not layout.split(TEST).is_file():
+        return True
+    return not set(_listed(layout, train_split)).isdisjoint(_listed(layout, TEST))
 
 
 def _check_download(layout: Layout) -> None:
@@ -60,32 +76,25 @@ def _fetch_splits(layout: Layout) -> str:
     return f"curl -fL --create-dirs -o {shlex.quote(str(layout.split('#1')))} '{_SPLITS_URL}/{{train,val}}.txt'"
 
 
-def _read_splits(layout: Layout, paths: Sequence[Path]) -> tuple[list[str], list[str]]:
-    for path in paths:
-        if path.is_file():
-            continue
-        if path.stem in ("train", "val"):
-            raise UserError(
-                f"{path} is missing: KITTI's download has no split into training and validation frames. "
-                f"Fetch the usual one:\n  {_fetch_splits(layout)}"
-            )
-        known = sorted({"train", "val"} | FrameFolder(path.parent, path.suffix).ids())
-        raise UserError(f"{path} is missing. Check data.train_split and data.val_split. {suggest(path.stem, known)}")
-    scanned = layout.scans.ids()
-    train, val = (read_ids(path, scanned) for path in paths)
-    if paths[0] == paths[1]:
-        logger.warning("Both splits are %s, so AP is measured on frames that training has seen.", paths[0])
-    elif leaked := sorted(set(train) & set(val)):
+def _read_split(layout: Layout, name: str) -> list[str]:
+    return _checked(layout, layout.split(name), _listed(layout, name))
+
+
+def _listed(layout: Layout, name: str) -> list[str]:
+    if (path := layout.split(name)).is_file():
+        return read_ids(path, layout.scans.ids())
+    if name == _BOTH:
+        return sorted({*_listed(layout, "train"), *_listed(layout, "val")})
+    if name in ("train", "val"):
         raise UserError(
-            f"{len(leaked)} frame(s) are in both {paths[0]} and {paths[1]} ({sample_of(leaked)}), "
-            "so AP would be measured on training data. Remove them from one list."
+            f"{path} is missing: KITTI's download has no split into training and validation frames. "
+            f"Fetch the usual one:\n  {_fetch_splits(layout)}"
         )
-    return train, val
+    known = sorted({"train", "val", _BOTH} | FrameFolder(path.parent, path.suffix).ids())
+    raise UserError(f"{path} is missing. Check data.train_split and data.val_split. {suggest(name, known)}")
 
 
-def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
-    if not ids:
-        logger.warning("%s lists no frames.", split)
+def _checked(layout: Layout, split: Path, ids: list[str]) -> list[str]:
     for folder, archive in ((layout.scans, "velodyne"), (layout.calibrations, "calib")):
         if missing := folder.missing(ids):
             raise UserError(
@@ -95,6 +104,7 @@ def _check_frames(layout: Layout, split: Path, ids: list[str]) -> None:
             )
     for frame_id in ids:
         check_scan_size(layout.scans[frame_id])
+    return ids
 
 
 def _report_assumptions(layout: Layout, train: list[str], val: list[str]) -> None:

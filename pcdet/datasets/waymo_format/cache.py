@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from pcdet.datasets.waymo_format.packing import PACKED, REACH, features, pack, unpack, usable
 from pcdet.datasets.waymo_format.processed import ProcessedSegment
-from pcdet.datasets.waymo_format.segment import LABEL, Frame, Segment, blaming
+from pcdet.datasets.waymo_format.segment import LABEL, TESTING, Frame, Segment, blaming
 from pcdet.errors import UserError
 from pcdet.files import replacing, write_text
 
@@ -112,7 +112,13 @@ class CachedSegment:
             raise UserError(f"{self._points} has been cut off since it was opened. Run again to decode it anew.")
         return unpack(packed)
 
+    def has_boxes(self) -> bool:
+        """Whether any frame decoded so far has a label. In a TFRecord, a test frame looks just like an empty one."""
+        return self._labels.exists() and len(self._all_labels()) > 0
+
     def labels(self, number: int) -> np.ndarray:
+        if self.source.folder == TESTING and not self.has_boxes():
+            raise UserError(f"{self.source.path} is a test segment, which has no labels. Leave it out of the split.")
         if not self._labels.exists():
             raise UserError(
                 f"{self.source.path} comes without labels. Download the segment's lidar_box file, or process it with "

@@ -1,28 +1,29 @@
 """Which segments a folder holds, and which of them each split names."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pcdet.config.data import WaymoConfig
 from pcdet.datasets.ids import read_ids
 from pcdet.datasets.waymo_format.parquet import LISTING, ParquetSegment
 from pcdet.datasets.waymo_format.processed import ProcessedSegment
-from pcdet.datasets.waymo_format.segment import Segment, segment_name
+from pcdet.datasets.waymo_format.segment import TESTING, Segment, segment_name
 from pcdet.datasets.waymo_format.tfrecord import TfRecordSegment
 from pcdet.errors import UserError, sample_of, suggest
 
 ALL = "all"
 
-_FOLDERS = {"train": "training", "val": "validation", "test": "testing"}
+_FOLDERS = {"train": "training", "val": "validation", "test": TESTING}
 _PARENTS = ("", "raw_data", "individual_files", "v2")
 _PREFERENCE = ("processed", "tfrecord", "parquet")
 
 
 class Catalogue:
-    def __init__(self, config: WaymoConfig) -> None:
+    def __init__(self, config: WaymoConfig, named: Sequence[Segment] = ()) -> None:
+        """It holds the `named` segments, or else those under the root."""
         self.root, layout = config.root, config.waymo.layout
-        found = sorted(_find(config), key=lambda segment: _PREFERENCE.index(segment.layout))
+        found = sorted(named or _find(config.root, config), key=lambda segment: _PREFERENCE.index(segment.layout))
         self._folders = {(segment.name, segment.folder) for segment in found}
         self.segments = {segment.name: segment for segment in reversed(found) if layout in ("auto", segment.layout)}
         if found and not self.segments:
@@ -67,14 +68,29 @@ class Catalogue:
         return self.root / "ImageSets" / f"{split}.txt"
 
 
-def _find(config: WaymoConfig) -> Iterator[Segment]:
+def segments_at(path: Path, config: WaymoConfig) -> list[Segment]:
+    """Those that a path names: a file of one in any layout, or a folder of them."""
+    files = sorted(path.glob("[!.]*.parquet")) if path.is_dir() else [path]
+    listings = [file.absolute().parents[1] / LISTING / file.name for file in files if file.suffix == ".parquet"]
+    if listings and path.exists():
+        return list(map(ParquetSegment, listings))
+    return list(_segments_of(path)) or list(_find(path, config))
+
+
+def _find(root: Path, config: WaymoConfig) -> Iterator[Segment]:
     """Only the usual folders are searched, since OpenPCDet's object database beside them has millions of files."""
     parents = (*_PARENTS, config.waymo.processed_folder)
-    for folder in (config.root / parent / child for parent in parents for child in ("", *_FOLDERS.values())):
+    for folder in (root / parent / child for parent in parents for child in ("", *_FOLDERS.values())):
         for path in sorted(folder.glob("[!.]*")):
-            if path.suffix == ".tfrecord":
-                yield TfRecordSegment(path)
-            elif path.name == LISTING:
-                yield from map(ParquetSegment, path.glob("[!.]*.parquet"))
-            elif (listing := path / f"{path.name}.pkl").exists():
-                yield ProcessedSegment(listing)
+            yield from _segments_of(path)
+
+
+def _segments_of(path: Path) -> Iterator[Segment]:
+    if path.suffix == ".tfrecord":
+        yield TfRecordSegment(path)
+    elif path.name == LISTING:
+        yield from map(ParquetSegment, path.glob("[!.]*.parquet"))
+    elif path.suffix == ".pkl" and path.stem == path.parent.name:
+        yield ProcessedSegment(path)
+    elif (listing := path / f"{path.name}.pkl").exists():
+        yield ProcessedSegment(listing)

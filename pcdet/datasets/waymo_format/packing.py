@@ -15,6 +15,7 @@ _MIDDLE = 1 << (_BITS - 1)
 REACH = _MIDDLE // _STEPS_PER_METRE - 1
 """A point may lie so many metres along each axis. Waymo cuts its ranges off at 75."""
 _INTENSITY_STEPS, _ELONGATION_STEPS, _MOST_STEPS = 65535, 16384, 65535
+MAX_ELONGATION = _MOST_STEPS / _ELONGATION_STEPS
 
 
 def usable(points: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from pcdet.errors import UserError
 
 TYPES = {"Vehicle": 1, "Pedestrian": 2, "Sign": 3, "Cyclist": 4}
 MAX_VALUE, MAX_PER_FRAME = 1e6, 10_000
+TESTING = "testing"
 UNCOUNTED = -1
 """The points of a label from a release before v1.2."""
 
@@ -38,6 +39,14 @@ def table(dtype: np.dtype, count: int, **columns: object) -> np.ndarray:
 
 def is_finite(objects: np.ndarray) -> np.ndarray:
     return (np.abs(objects["box"]) < MAX_VALUE).all(axis=1)
+
+
+def require_point_counts(labels: np.ndarray, source: object) -> None:
+    if len(labels) and labels["points"].max() <= 0:
+        raise UserError(
+            f"None of the {len(labels)} labels in {source} has a count of its points (num_lidar_points_in_box), "
+            "which the metric needs. Use labels from release v1.2 or later."
+        )
 
 
 def segment_name(file_name: str) -> str:

@@ -7,7 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from pcdet.datasets.kitti_format.objects import DONT_CARE, EASY, HARD, MODERATE, UNKNOWN_ALPHA, Objects, kitti_name
+from pcdet.datasets.kitti_format.objects import (
+    DONT_CARE,
+    EASY,
+    HARD,
+    MODERATE,
+    UNKNOWN_ALPHA,
+    Objects,
+    kitti_name,
+    least_overlap,
+)
 from pcdet.evaluation.kitti.overlaps import bev_iou, find_pairs, image_cover, image_iou, iou_3d
 from pcdet.evaluation.pairs import Pairs
 from pcdet.evaluation.scores import Scores
@@ -64,7 +73,7 @@ def score_objects(
 
 
 def _class_rows(name: str, all_labels: Objects, all_detections: Objects, oriented: bool) -> Rows:
-    threshold = 0.7 if name in ("Car", "Van", "Truck") else 0.5
+    threshold = least_overlap(name)
     labels = all_labels[np.isin(all_labels.names, (name, _LOOKALIKES.get(name, name)))]
     # A small detection of any class can use a label up.
     detections = all_detections[(all_detections.names == name) | (all_detections.pixel_heights < EASY.min_height)]

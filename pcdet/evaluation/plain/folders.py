@@ -35,9 +35,6 @@ def holds_plain_labels(folder: Path) -> bool:
 def score_plain_folders(
     labels: Path, predictions: Path, split: Path | None, iou: float | Mapping[str, float] | None
 ) -> Scores:
-    # Imported here, since `evaluate` looks at KITTI's folders with this module too, and they need no numba.
-    from pcdet.evaluation.plain.metric import plain_ap
-
     label_files, result_files = (
         text_files("--labels", labels, LABELS),
         text_files("--predictions", predictions, "predictions"),
@@ -51,20 +48,32 @@ def score_plain_folders(
     notes = gap_notes(ids, label_files, "have no label file, and are not scored", _IMPORTED)
     notes += gap_notes(ids, result_files, _UNPREDICTED)
     truth = {name: read_boxes(label_files[name]) for name in ids if name in label_files}
-    found = _read_predictions(result_files, truth)
+    return score_named_boxes(truth, _read_predictions(result_files, truth), iou, labels, notes)
+
+
+def score_named_boxes(
+    truth: Mapping[str, NamedBoxes],
+    found: Mapping[str, NamedBoxes],
+    iou: float | Mapping[str, float] | None,
+    labels: Path,
+    notes: list[str],
+) -> Scores:
+    """Plain AP for every class that is labelled."""
+    # Imported here, since `evaluate` looks at KITTI's folders with this module too, and they need no numba.
+    from pcdet.evaluation.plain.metric import plain_ap
 
     labelled, predicted = _classes(truth.values()), _classes(found.values())
     # A detector spells a class as its config does, so its keys agree with those of `test`.
     classes = [predicted.get(key, name) for key, name in labelled.items()]
     if not 0 < len(classes) <= MAX_CLASSES:
         raise UserError(f"The labels in {labels} name {len(classes)} classes, and 1 to {MAX_CLASSES} can be scored.")
-    notes += unlabelled_class_notes([name for key, name in predicted.items() if key not in labelled], classes)
+    strangers = [name for key, name in predicted.items() if key not in labelled]
     return plain_ap(
         {name: boxes.labels(classes) for name, boxes in truth.items()},
         {name: boxes.detections(classes) for name, boxes in found.items()},
         classes,
         _thresholds(iou, classes),
-        notes=notes,
+        notes=notes + unlabelled_class_notes(strangers, classes),
     )
 
 

@@ -33,7 +33,7 @@ def plain_ap(
     The `ignored` boxes need not be found, and a detection that matches one is neither a hit nor false.
     """
     if not labels:
-        return Scores({}, {}, "Not scored: no validation frame has labels.", tuple(notes))
+        return Scores.unlabelled(notes)
     spans = _spans(bands)
     metrics, rows, remarks = {}, [["Class", "IoU", "Boxes", "AP", *spans]], list(notes)
     for position, name in enumerate(classes):

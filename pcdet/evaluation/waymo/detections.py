@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.datasets.waymo import Waymo
-from pcdet.datasets.waymo_format.segment import LABEL, PREDICTION, TYPES, is_finite, table
+from pcdet.datasets.waymo_format.segment import LABEL, PREDICTION, TYPES, is_finite, require_point_counts, table
 from pcdet.datasets.waymo_format.submission import FrameKey, write_objects
 from pcdet.evaluation.scores import Scores, simulation_notes
-from pcdet.evaluation.waymo.metric import require_point_counts, score_objects
+from pcdet.evaluation.waymo.metric import score_objects
 from pcdet.structures.boxes import Detections
 
 logger = logging.getLogger(__name__)
@@ -28,20 +28,29 @@ def score_waymo_detections(
     dataset: Waymo, detections: Mapping[str, Detections], predictions_folder: Path | None = None
 ) -> Scores:
     """The scored frames' labels are saved too, since Waymo's own file of labels covers every frame."""
-    ids = list(detections)
-    predictions = _join(PREDICTION, [_rows(dataset, frame_id, detections[frame_id]) for frame_id in ids])
-    notes = simulation_notes(dataset.simulated)
-    frames, timed = _keys(dataset, ids)
-    if predictions_folder is not None:
-        notes += [] if timed else [_UNTIMED]
-        # Before the labels are read, since the test split may have none.
-        write_objects(predictions_folder / SUBMISSION, predictions, frames)
+    ids, notes = list(detections), simulation_notes(dataset.simulated)
+    predictions, frames = save_waymo_detections(dataset, detections, predictions_folder)
+    if not any(map(dataset.has_labels, ids)):
+        return Scores.unlabelled(notes)
     labels = _join(LABEL, list(map(dataset.objects, ids)))
     require_point_counts(labels, dataset.config.root)
     if predictions_folder is not None:
         write_objects(predictions_folder / LABELS, labels, frames)
     scores = score_objects(labels, predictions, dataset.class_names, len(ids), notes)
     return replace(scores, class_ap=dict(zip(dataset.config.classes, scores.class_ap.values(), strict=True)))
+
+
+def save_waymo_detections(
+    dataset: Waymo, detections: Mapping[str, Detections], folder: Path | None
+) -> tuple[np.ndarray, list[FrameKey]]:
+    """The rows of the submission and their frames' keys. It is written if there is a folder."""
+    predictions = _join(PREDICTION, [_rows(dataset, frame_id, boxes) for frame_id, boxes in detections.items()])
+    frames, timed = _keys(dataset, list(detections))
+    if folder is not None:
+        write_objects(folder / SUBMISSION, predictions, frames)
+        if not timed:
+            logger.warning(_UNTIMED)
+    return predictions, frames
 
 
 def _rows(dataset: Waymo, frame_id: str, detections: Detections) -> np.ndarray:

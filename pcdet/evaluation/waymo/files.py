@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.datasets.ids import read_ids
-from pcdet.datasets.waymo_format.segment import TYPES, segment_name
+from pcdet.datasets.waymo_format.segment import TYPES, require_point_counts, segment_name
 from pcdet.datasets.waymo_format.submission import FrameKey, ObjectsFile
 from pcdet.errors import UserError, sample_of
 from pcdet.evaluation.saved import NOTHING_DETECTED, gap_notes
 from pcdet.evaluation.scores import Scores
-from pcdet.evaluation.waymo.metric import require_point_counts, score_objects, summarise_counts
+from pcdet.evaluation.waymo.metric import score_objects, summarise_counts
 from pcdet.evaluation.waymo.official import official_metrics
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcdet.datasets.waymo_format.segment import TYPES
-from pcdet.errors import UserError
 from pcdet.evaluation.pairs import Pairs, spans
 from pcdet.evaluation.scores import Scores
 from pcdet.ops.geometry import iou_3d
@@ -40,14 +39,6 @@ def score_objects(
         metrics.update(figures)
     absent = [f"No {name} is labelled, so it scores 0." for name in classes if TYPES[name] not in labels["type"]]
     return summarise_counts(metrics, classes, f"Waymo AP and APH on {frame_count} frame(s)", [*notes, *absent])
-
-
-def require_point_counts(labels: np.ndarray, source: object) -> None:
-    if len(labels) and labels["points"].max() <= 0:
-        raise UserError(
-            f"None of the {len(labels)} labels in {source} has a count of its points (num_lidar_points_in_box), "
-            "which the metric needs. Use labels from release v1.2 or later."
-        )
 
 
 def summarise_counts(metrics: dict[str, float], classes: Sequence[str], title: str, notes: Sequence[str]) -> Scores:

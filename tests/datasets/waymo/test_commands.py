@@ -15,22 +15,7 @@ from pcdet.errors import UserError
 from pcdet.evaluation.scoring import score_detections
 from pcdet.ops.geometry import enclosing_box
 from pcdet.structures.boxes import Detections
-from tests.fixtures.waymo import segment_path
-
-NARROW = [
-    "data.waymo={train_interval: 1, val_interval: 1}",
-    "data.range=[-38.4, -38.4, -2, 38.4, 38.4, 4]",
-    "model.voxels.size=[0.6, 0.6, 0.25]",
-    "model.sparse={widths: [4, 4, 4, 4], out_width: 4}",
-    "model.bev=[{width: 8, stride: 1, up_stride: 1, layers: 1, up_width: 8}]",
-    "model.roi={grid: 2, shared_widths: [8, 8], confidence_widths: [8], sampling: {count: 8}}",
-    "model.proposals={top: 64, keep: 16}",
-    "model.min_score=0",
-    "train={epochs: 1, batch_size: 2}",
-    "active={initial: 2, per_round: 2, rounds: 1}",
-    "precision=fp32",
-    "device=cpu",
-]
+from tests.fixtures.waymo import NARROW, segment_path
 
 
 def changed(frames, change):
@@ -96,6 +81,19 @@ def test_labels_without_point_counts_train_but_are_not_scored(open_waymo, waymo_
     assert (dataset.labels("c_000").classes >= 0).any()
     with pytest.raises(UserError, match=r"v1\.2"):
         score_detections(dataset, perfect(dataset))
+    with pytest.raises(UserError, match=r"v1\.2"):
+        dataset.check_validation()
+
+
+def test_a_label_of_no_size_is_left_out_and_one_with_no_place_is_refused(open_waymo, waymo_root, waymo_frames, caplog):
+    frames = copy.deepcopy(waymo_frames[:2])
+    frames[0].labels[0].box.width, frames[1].labels[0].box.x = 0, np.nan
+    write_segment(segment_path(waymo_root, "validation", "c"), frames)
+    dataset = open_waymo(waymo_root)
+    assert len(dataset.labels("c_000")) == len(frames[0].labels) - 1
+    assert "frame 0: left out 1 label(s) with no size" in caplog.text
+    with pytest.raises(UserError, match=r"segment-c.*frame 1 has a label .* NaN"):
+        dataset.labels("c_001")
 
 
 def test_the_benchmark_runs_without_the_official_package(monkeypatch, tmp_path):

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from pcdet.datasets.fitness import require_trainable
 from pcdet.datasets.waymo_format.segment import segment_name
 from pcdet.errors import UserError
 
@@ -52,7 +53,7 @@ def test_validation_needs_no_training_segments(open_waymo, waymo_root):
 def test_a_bad_list_is_refused(open_waymo, waymo_root, train, complaint):
     write_lists(waymo_root, train=train)
     with pytest.raises(UserError, match=complaint):
-        open_waymo(waymo_root).ids("train")
+        require_trainable(open_waymo(waymo_root))
 
 
 @pytest.mark.parametrize(
