@@ -27,10 +27,10 @@ def habit_overrides(flags: Namespace) -> list[str]:
 
 
 def paired(words: Sequence[str]) -> Iterator[str]:
-    """OpenPCDet writes `--set KEY VALUE`, with keys in capitals."""
+    """OpenPCDet writes `--set KEY VALUE`, with keys that start in capitals."""
     remaining = iter(words)
     for word in remaining:
-        is_bare_key = word.isupper() and "=" not in word
+        is_bare_key = word.partition(".")[0].isupper() and "=" not in word
         yield f"{word}={value}" if is_bare_key and (value := next(remaining, None)) is not None else word
 
 

@@ -52,7 +52,7 @@ def with_recorded_validation(config: Config, run: Path) -> Config:
 def require_recorded_validation(dataset: Dataset, run: Path) -> None:
     """Refuse a validation split that has changed under the run's own settings, and may hold its training frames."""
     manifest = read_manifest(run)
-    keys = {"name", "root", "val_ids", "val_last", "val_split", "val_frames", "waymo"}
+    keys = {"name", "root", "val_ids", "val_last", "split_lists", "val_split", "val_frames", "waymo"}
     if dataset.config.model_dump(include=keys) == manifest.config.data.model_dump(include=keys):
         splits = [dataset.ids("val"), *([dataset.splits["val"]] if isinstance(dataset, Custom) else [])]
         if manifest.validation not in map(SplitRecord.of, splits):

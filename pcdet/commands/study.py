@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcdet.commands.configs import read_files
+from pcdet.commands.configs import read_with_overrides
 from pcdet.config.inheritance import find_config
 from pcdet.config.loading import resolve
-from pcdet.config.overrides import parse_override
 from pcdet.errors import UserError
 from pcdet.launch import Place
 from pcdet.studies.planning import plan_study
@@ -38,8 +37,8 @@ def study(
     if jobs is not None and jobs < 1:
         raise UserError(f"jobs is {jobs}, but should be at least 1.")
     output, path = Path(output), find_config(source)
-    files = read_files(path)
-    plan = plan_study(files, map(parse_override, overrides), partial(resolve, files), strategies, seeds, output)
+    files, parsed = read_with_overrides(path, overrides)
+    plan = plan_study(files, parsed, partial(resolve, files), strategies, seeds, output)
 
     from pcdet.studies.result import StudyResult
 

@@ -3,12 +3,17 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
+import pcdet
 from pcdet import load_config
 from pcdet.config.settings import differences, settings_of
+from pcdet.datasets.base import open_dataset
+from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
 from pcdet.errors import UserError
+from tests.fixtures.configs import tiny_config
 
 ACTIVE = {
     "METHOD": "crb",
@@ -147,6 +152,7 @@ def test_stray_keys_and_classes_are_logged(edited, caplog):
         ("MODEL.ROI_HEAD.LOSS_CONFIG.LOSS_WEIGHTS.code_weights", [2] * 7),
         ("MODEL.POST_PROCESSING.NMS_CONFIG.MULTI_CLASSES_NMS", True),
         ("OPTIMIZATION.OPTIMIZER", "sgd"),
+        ("DATA_CONFIG.INFO_PATH", {"train": ["kitti_infos_train.pkl", "kitti_infos_val.pkl"]}),
         ("OPEN_WORLD", {"ENABLE": True, "KNOWN_CLASS_NAMES": ["Car"]}),
         (f"{STEPS}.1.NAME", "random_local_rotation"),
         (f"{STEPS}.0.REMOVE_EXTRA_WIDTH", [0.1, 0.1, 0.1]),
@@ -180,6 +186,71 @@ def test_waymos_keys_are_translated(edited, caplog):
     assert (data.waymo.processed_folder, data.waymo.keep_no_label_zones) == ("mine", False)
     assert "SHUFFLE_ENABLED.test is not followed" in caplog.text
     assert "ignoring" not in caplog.text
+
+
+@pytest.mark.parametrize("key", ["OPTIMIZATION.NUM_EPOCHS", f"{STEPS}.0.LIMIT_WHOLE_SCENE"])
+def test_a_misspelt_key_never_leaves_a_default_in_its_place(edited, key):
+    with pytest.raises(
+        UserError, match=rf"line \d+: {key[:-1]} is read by nothing. Did you mean '{key.split('.')[-1]}'"
+    ):
+        load_config(edited({key: None, key[:-1]: 1}))
+
+
+def test_a_bases_keys_meet_the_same_fates_as_the_files(edited, tmp_path, caplog):
+    data = yaml.safe_load(edited({}).read_text())["DATA_CONFIG"]
+    path, base = edited({"DATA_CONFIG": {"_BASE_CONFIG_": "data.yaml"}}), tmp_path / "data.yaml"
+    base.write_text(yaml.safe_dump(data | {"OF_A_FORK": 1}))
+    load_config(path)
+    assert "DATA_CONFIG.OF_A_FORK" in caplog.text
+    base.write_text(yaml.safe_dump(data | {"SHIFT_COORD": [0, 0, 1.6]}))
+    with pytest.raises(UserError, match=r"data\.yaml, line \d+: DATA_CONFIG\.SHIFT_COORD"):
+        load_config(path)
+
+
+@pytest.mark.parametrize(
+    ("model", "changes"), [("pv_rcnn", {}), ("second_iou", {"MODEL.NAME": "SECONDNet", "MODEL.ROI_HEAD": None})]
+)
+def test_a_custom_data_set_trains_on_its_lists_wherever_it_lies(edited, tiny_root, tmp_path, model, changes):
+    kitti, root = open_dataset(tiny_config("second", tiny_root).data), tmp_path / "moved"
+    lists = {"train": kitti.ids("train")[:2], "val": kitti.ids("val")[:2], "test": kitti.ids("val")[2:]}
+    for folder in "points", "labels", "ImageSets", "gt_database":
+        (root / folder).mkdir(parents=True)
+    (root / "gt_database/000000_Car_0.bin").write_bytes(bytes(16))
+    for name, ids in (lists | {"spare": kitti.ids("train")[2:3]}).items():
+        (root / f"ImageSets/{name}.txt").write_text("\n".join(ids))
+        for frame_id in ids:
+            np.save(root / f"points/{frame_id}.npy", kitti.scans.points(frame_id))
+            if name != "test":
+                write_boxes(root / f"labels/{frame_id}.txt", NamedBoxes.of(kitti.labels(frame_id), kitti.class_names))
+    custom = {
+        "DATA_CONFIG.DATASET": "CustomDataset",
+        "DATA_CONFIG.FOV_POINTS_ONLY": None,
+        "DATA_CONFIG.MAP_CLASS_TO_KITTI": {"Car": "Car", "Pedestrian": "Pedestrian", "Cyclist": "Van", "Bus": "Car"},
+        "DATA_CONFIG.POINT_CLOUD_RANGE": [0, -12.8, -3, 25.6, 12.8, 1],
+        "OPTIMIZATION.NUM_EPOCHS": 1,
+    }
+    path, moved = edited(custom | changes, model), [f"data.root={root}", "device=cpu", "precision=fp32", "workers=0"]
+    config = load_config(path, moved)
+    assert config.data.iou_thresholds == {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.7}
+    assert [open_dataset(config.data).ids(split) for split in ("train", "val")] == [lists["train"], lists["val"]]
+
+    scores, checkpoint = pcdet.train(config, tmp_path / "run"), tmp_path / "run/checkpoint.pth"
+    assert scores.metrics and pcdet.test(config, checkpoint, tmp_path / "val").metrics == scores.metrics
+    assert list(pcdet.predict(config, checkpoint)) == lists["test"]
+    unlabelled = load_config(path, [*moved, "DATA_CONFIG.DATA_SPLIT.test=test"])
+    assert not pcdet.test(unlabelled, checkpoint, tmp_path / "test").metrics
+
+    for listed, complaint in (lists["train"][0], "in both"), ("nowhere", "have no cloud"):
+        (root / "ImageSets/val.txt").write_text(listed)
+        with pytest.raises(UserError, match=complaint):
+            open_dataset(config.data)
+
+
+@pytest.mark.parametrize("is_theirs", [True, False])
+def test_a_study_takes_their_keys(edited, tmp_path, is_theirs):
+    source = edited({}) if is_theirs else "kitti/second_crb"
+    result = pcdet.study(source, tmp_path / "study", ["random"], overrides=["OPTIMIZATION.LR=0.02"], dry_run=True)
+    assert [run.config.train.learning_rate for run in result.runs] == [0.02]
 
 
 def _saved_otherwise(tree, respell):

@@ -17,7 +17,7 @@ def read_split_lists(folder: CloudFolder, names: Sequence[str], skipped: Collect
         if missing := [frame_id for frame_id in ids if frame_id not in folder.names and frame_id not in skipped]:
             raise UserError(
                 f"{len(missing)} of the {len(ids)} frames in {path} have no cloud in {folder.clouds} "
-                f"({sample_of(missing)}). Restore the clouds, or mend the list: it holds one name a line, with no suffix."
+                f"({sample_of(missing)}). Restore the clouds, or mend the list: one name a line, with no suffix."
             )
     train, val = lists
     if both := sorted(set(train) & set(val)):

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcdet.config.layers import ConfigLayer, dotted, look_up, merge
+from pcdet.config.layers import ConfigLayer, Key, dotted, look_up, merge
 from pcdet.config.overrides import Override, apply_overrides
 from pcdet.errors import UserError
-from pcdet.interop.openpcdet_config.data import translate_augmentation, translate_data, translate_voxels
+from pcdet.interop.openpcdet_config.data import SPLITS, translate_augmentation, translate_data, translate_voxels
 from pcdet.interop.openpcdet_config.model import translate_model
 from pcdet.interop.openpcdet_config.reading import open_file, to_layer
 from pcdet.interop.openpcdet_config.training import SCHEDULE, translate_active, translate_optimization
@@ -28,8 +28,9 @@ def names_their_key(override: Override) -> bool:
 
 def translate_override(override: Override) -> Override:
     """For a config of ours, only the keys that mean exactly one of ours can be followed."""
-    keys = {("OPTIMIZATION", theirs): ("train", ours) for ours, theirs in SCHEDULE.items()}
+    keys: dict[Key, Key] = {("OPTIMIZATION", theirs): ("train", ours) for ours, theirs in SCHEDULE.items()}
     keys["DATA_CONFIG", "DATA_PATH"] = "data", "root"
+    keys |= {("DATA_CONFIG", "DATA_SPLIT", theirs): ("data", ours) for ours, theirs in SPLITS.items()}
     if override.key not in keys:
         raise UserError(
             f"{override.origin}: {dotted(override.key)} is OpenPCDet's key, and this config is not theirs. "
@@ -47,8 +48,8 @@ def translate_config(path: Path, layer: ConfigLayer, overrides: Sequence[Overrid
     data = file["DATA_CONFIG"]
     file.expect(HOOK=None)
     file.get("OPEN_WORLD", {}).expect(ENABLE=False)
-    data_settings = translate_data(data, tools)
-    file["MODEL"]["POST_PROCESSING"].expect(EVAL_METRIC=data_settings["name"])
+    data_settings = translate_data(data, tools, classes)
+    file["MODEL"]["POST_PROCESSING"].expect(EVAL_METRIC="waymo" if data_settings["name"] == "waymo" else "kitti")
     settings = {
         "data": data_settings | {"classes": file["CLASS_NAMES"]},
         "augment": translate_augmentation(data, classes),
@@ -57,10 +58,12 @@ def translate_config(path: Path, layer: ConfigLayer, overrides: Sequence[Overrid
     }
     if "ACTIVE_TRAIN" in file:
         settings = merge(settings, translate_active(file))
-    stray = list(file.unread())
+    stray = list(map(dotted, unread := list(file.unread())))
     for key, _, origin in overrides:
         if f"{dotted(key)}.".upper().startswith(tuple(f"{name}.".upper() for name in stray)):
             raise UserError(f"{origin}: nothing reads {dotted(key)}. Check its spelling against {path}.")
+    for key in unread:
+        file.refuse_misspelling(key)
     if stray:
         logger.warning("%s: ignoring keys that nothing reads: %s.", path, ", ".join(stray))
     return to_layer(settings, str(path))

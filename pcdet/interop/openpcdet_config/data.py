@@ -2,21 +2,25 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 from typing import Any
 
+from pcdet.config.layers import look_up
 from pcdet.config.spelling import folded, speller
+from pcdet.datasets.kitti_format.objects import kitti_name, least_overlap
 from pcdet.interop.openpcdet_config.reading import Entry
 
 logger = logging.getLogger(__name__)
 
-_DATASETS = {"KittiDataset": "kitti", "WaymoDataset": "waymo"}
+SPLITS = {"train_split": "train", "val_split": "test"}
+_DATASETS = {"KittiDataset": "kitti", "WaymoDataset": "waymo", "CustomDataset": "custom"}
 _SHARED_MEMORY = ("USE_SHARED_MEMORY", "SHARED_MEMORY_FILE_LIMIT")
 # A flip "along x" keeps x.
 _MIRRORED = {"x": "y", "y": "x"}
 
 
-def translate_data(data: Entry, tools: Path) -> dict[str, Any]:
+def translate_data(data: Entry, tools: Path, classes: list[str]) -> dict[str, Any]:
     name = _DATASETS[data["DATASET"].among(*_DATASETS)]
     data.expect(SHIFT_COOR=None)
     data.ignore("INFO_PATH", "GET_ITEM_LIST", *_SHARED_MEMORY)
@@ -25,14 +29,34 @@ def translate_data(data: Entry, tools: Path) -> dict[str, Any]:
     stored = [column.value for column in encoding["src_feature_list"].items()]
     used = encoding["used_feature_list"]
     used.among(*(stored[:length] for length in range(3, len(stored) + 1)))
+    splits: dict[str, Any] = data["DATA_SPLIT"].pick(**SPLITS)
+    infos = str(look_up(data.section(), ("INFO_PATH", "train")))
+    if splits["train_split"].value == "train" and re.search(r"_infos_(train)?val\.pkl", infos):
+        raise data["INFO_PATH"].error(
+            "trains on the validation frames too, but pcdet goes by DATA_SPLIT. Set its `train` to trainval, and its "
+            "`test` to test."
+        )
+    if name == "custom":
+        own = _custom(data, classes) | {"split_lists": list(splits.values())}
+    else:
+        own = splits | ({"waymo": _waymo(data)} if name == "waymo" else data.pick(camera_view_only="FOV_POINTS_ONLY"))
     return {
         "name": name,
         "root": os.path.normpath(tools / str(data["DATA_PATH"].value)),
         "point_columns": used.giving(len(used.value)),
         "range": data["POINT_CLOUD_RANGE"],
-        **({"waymo": _waymo(data)} if name == "waymo" else data.pick(camera_view_only="FOV_POINTS_ONLY")),
-        **data["DATA_SPLIT"].pick(train_split="train", val_split="test"),
+        **own,
     }
+
+
+def _custom(data: Entry, classes: list[str]) -> dict[str, Any]:
+    """OpenPCDet scores each class at the overlap of the KITTI class that it is mapped to."""
+    data.expect(INFO_WITH_FAKELIDAR=False)
+    data.ignore("FOV_POINTS_ONLY")  # There is no camera.
+    mapping = data.get("MAP_CLASS_TO_KITTI", {})
+    mapping.ignore(*mapping.section())
+    overlaps = {name: least_overlap(kitti_name(str(mapping.get(name, name).value))) for name in classes}
+    return {"cloud_folder": "points", "iou_thresholds": overlaps, "labelled_by_people": False}
 
 
 def _waymo(data: Entry) -> dict[str, Any]:

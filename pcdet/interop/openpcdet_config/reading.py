@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pcdet.config.yaml_text import read_layer
 from pcdet.errors import UserError
 
 BASE = folded("_BASE_CONFIG_")
+_ALIKE = 0.85
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,14 @@ class Entry:
     layers: tuple[ConfigLayer, ...]
     read: set[Key]
     """Shared by all entries of a file, and folded to one letter case."""
+    absent: set[Key]
+    """The keys that were looked for in vain, likewise shared."""
 
     def __contains__(self, name: str) -> bool:
-        return look_up(self.section(), (name,)) is not None
+        if look_up(self.section(), (name,)) is not None:
+            return True
+        self.absent.add((*folded_key(self.key), name))
+        return False
 
     def __getitem__(self, name: str) -> "Entry":
         if name not in self:
@@ -81,17 +88,23 @@ class Entry:
         """Accept keys that have no effect on results here."""
         self.read.update(folded_key((*self.key, name)) for name in names)
 
-    def unread(self) -> Iterator[str]:
+    def unread(self) -> Iterator[Key]:
         """The keys that were passed over, in the sections and lists that were looked into."""
         opened = {key[:-1] for key in self.read}
 
-        def below(value: Any, key: Key) -> Iterator[str]:
+        def below(value: Any, key: Key) -> Iterator[Key]:
             if folded_key(key) in opened and isinstance(value, Mapping | list):
                 for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
                     child = (*key, str(name))
-                    yield from below(item, child) if folded_key(child) in self.read else [dotted(child)]
+                    yield from below(item, child) if folded_key(child) in self.read else [child]
 
         return below(self.value, self.key)
+
+    def refuse_misspelling(self, stray: Key) -> None:
+        """An unread key that is nearly one whose default was taken is meant as that one."""
+        wanted = {folded(key[-1]): key[-1] for key in self.absent if key[:-1] == folded_key(stray[:-1])}
+        for near in get_close_matches(folded(stray[-1]), wanted, n=1, cutoff=_ALIKE):
+            raise replace(self, key=stray).error(f"is read by nothing. Did you mean '{wanted[near]}'?")
 
     def giving(self, value: Any) -> "Entry":
         """A value of ours that comes from this entry."""
@@ -133,7 +146,7 @@ def open_file(path: Path, layer: ConfigLayer) -> tuple[Entry, Path]:
         return merge(expand(base.settings, key), own)
 
     settings = expand(layer.settings, ())
-    return Entry(settings, (), tuple(layers), set()), tools
+    return Entry(settings, (), tuple(layers), set(), set()), tools
 
 
 def to_layer(tree: Mapping[str, Any], origin: str) -> ConfigLayer:
