@@ -26,7 +26,7 @@ class Pinhole(NamedTuple):
 
 def read_pinhole(path: Path, camera: int) -> Pinhole:
     """A KITTI file has several cameras, and `camera` is the number of one."""
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         entries = _json_entries(path)
         projection = _matrix(path, entries, "intrinsic")
         to_camera = _matrix(path, entries, "extrinsic", "lidar_to_camera")
@@ -80,5 +80,5 @@ def _numbers(path: Path, entries: Mapping[str, object], key: str, counts: tuple[
     except (ValueError, TypeError, OverflowError):
         values = np.empty(0)
     if values.size not in counts or not (np.abs(values) < 1e9).all():
-        raise UserError(f"{path} needs one '{key}', of {' or '.join(map(str, counts))} finite numbers.")
+        raise UserError(f"{path} needs one '{key}', a whole matrix of finite numbers.")
     return values

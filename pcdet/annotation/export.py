@@ -45,9 +45,9 @@ class ExportFile:
     @property
     def is_side_file(self) -> bool:
         """Whether its name or place says that it is something else than labels, such as a calibration."""
-        is_aside = not _SIDE_FOLDERS.isdisjoint(map(str.lower, self.folders))
-        is_labels = self.folder_name in ("label", "labels")
-        return (is_aside and not is_labels) or bool(_SIDE_STEMS.fullmatch(self.path.stem.lower()))
+        folders = set(map(str.lower, self.folders))
+        is_aside = bool(folders & _SIDE_FOLDERS) and not folders & {"label", "labels"}
+        return is_aside or bool(_SIDE_STEMS.fullmatch(self.path.stem.lower()))
 
     @property
     def kind(self) -> str:

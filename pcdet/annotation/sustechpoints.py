@@ -89,7 +89,9 @@ class SustechPoints(Tool):
         "The package is one scene: copy or link it into SUSTechPOINTS' data folder, under a new name of letters, "
         "digits and underscores alone. When done, that scene's folder is the export."
     )
-    how_to_see_pictures = "The tool shows them by itself, and draws the boxes on those that have a calibration."
+    how_to_see_pictures = (
+        "SUSTechPOINTS shows the camera pictures by itself, and draws the boxes on those that have a calibration."
+    )
     lists_untouched_frames = True  # One Save writes a file for every frame that the tool has loaded ahead.
     needs_tracks = True  # The tool takes boxes that share an id for one object, even in different frames.
     menu: ClassVar = {

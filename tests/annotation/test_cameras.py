@@ -62,7 +62,7 @@ def test_each_of_kittis_forms_projects_as_kitti_does(tmp_path, camera):
         "object.txt": KITTI + KITTI,
         "tracking.txt": KITTI.replace("R0_rect:", "R_rect").replace("Tr_velo_to_cam:", "Tr_velo_cam"),
         "odometry.txt": lines(**{f"P{camera}": projection}, Tr=rectified),
-        "scene.json": json.dumps({"extrinsic": rectified.tolist(), "intrinsic": projection.ravel().tolist()}),
+        "scene.JSON": json.dumps({"extrinsic": rectified.tolist(), "intrinsic": projection.ravel().tolist()}),
         "calib_cam_to_cam.txt": "calib_time: 1\n" + lines(R_rect_00=RECTIFIER, **{f"P_rect_0{camera}": projection}),
     }
     (tmp_path / "calib_velo_to_cam.txt").write_text(lines(R=TO_CAMERA[:3, :3], T=TO_CAMERA[:3, 3]))

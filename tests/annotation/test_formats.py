@@ -266,3 +266,10 @@ def test_a_file_that_is_cut_short_is_refused_and_one_saved_on_windows_is_not(tmp
     path.write_text(text[: len(text) // 2], encoding="utf-8")
     with pytest.raises(UserError, match=path.name):
         read(folder)
+
+
+def test_a_drive_may_be_named_like_a_folder_of_side_files(tmp_path):
+    for folder in "labels/calibration", "calibration":
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "7.txt").write_text("1 2 0 4 2 1.5 0 Car" if "labels" in folder else "P2: 1 0 0")
+    assert list(read(tmp_path)[1]) == ["7"]
