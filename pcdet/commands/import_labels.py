@@ -21,9 +21,9 @@ from pcdet.config.layers import look_up
 from pcdet.config.problems import refuse, type_problems
 from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import format_yaml, read_layer
+from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.boxes import packed
-from pcdet.datasets.custom_format.conventions import require_fit
 from pcdet.datasets.custom_format.store import Imports, packaged_clouds
 from pcdet.errors import UserError, sample_of
 from pcdet.files import write_text

@@ -9,7 +9,7 @@ from typing import cast, get_args
 from pcdet.commands.configs import load_config
 from pcdet.config.data import DEFAULT_TILT, Convention
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.custom_format.conventions import Reading
+from pcdet.datasets.conventions import Reading
 from pcdet.errors import UserError, suggest
 from pcdet.files import read_text, write_text
 from pcdet.run_files import CONFIG, VAL_IDS, is_run

@@ -39,7 +39,7 @@ class DataConfig(Section):
     intensity_scale: Annotated[PositiveFloat, Role.SETUP] = 1
     """The intensities of such clouds, in any format, are divided by this and then clipped to between 0 and 1."""
     max_tilt: Annotated[float, Field(gt=0, le=90), Role.SETUP] = DEFAULT_TILT
-    """Such clouds are refused if their ground is tilted by more degrees than this."""
+    """Such clouds, and those in KITTI's layout, are refused if their ground is tilted by more degrees than this."""
 
     @property
     def asks_people(self) -> bool:

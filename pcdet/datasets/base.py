@@ -7,8 +7,8 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from pcdet.config.data import CustomConfig, DataConfig, PlainApConfig
-from pcdet.datasets.custom_format.conventions import require_fit
+from pcdet.config.data import CustomConfig, DataConfig, KittiConfig, PlainApConfig
+from pcdet.datasets.conventions import require_fit
 from pcdet.errors import UserError, sample_of
 from pcdet.registry import DATASETS
 from pcdet.structures.boxes import Labels
@@ -137,7 +137,7 @@ class Dataset(ABC):
 
 
 def open_dataset(config: DataConfig) -> Dataset:
-    for name in "bin_columns", "intensity_scale", "max_tilt":
+    for name in "bin_columns", "intensity_scale", *([] if isinstance(config, KittiConfig) else ["max_tilt"]):
         if not isinstance(config, CustomConfig) and getattr(config, name) != DataConfig.model_fields[name].default:
             raise UserError(
                 f"data.{name} would do nothing to the data set '{config.name}', which has a format of its own. "

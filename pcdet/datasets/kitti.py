@@ -11,15 +11,20 @@ import numpy as np
 from pcdet.config.data import KittiConfig, PlainKittiConfig
 from pcdet.datasets.base import Scans, Split
 from pcdet.datasets.benchmark import Benchmark
+from pcdet.datasets.clouds.placement import JUDGED, require_upright
+from pcdet.datasets.ids import read_some
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera, read_ground
 from pcdet.datasets.kitti_format.layout import SCANS, TESTING, Layout, as_test_set
 from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, HARD, kitti_name, read_labels, why_uncounted
 from pcdet.datasets.kitti_format.opening import names_test_set, open_splits, open_test_set
 from pcdet.datasets.kitti_format.scans import COLUMNS, crop_to_view, read_scan
 from pcdet.errors import UserError, did_you_mean, suggest
+from pcdet.files import digest
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 logger = logging.getLogger(__name__)
+
+_DIGESTED_BYTES = 8192
 
 
 class KittiScans(Scans):
@@ -36,6 +41,16 @@ class KittiScans(Scans):
         if self._config.camera_view_only:
             points = crop_to_view(points, *read_camera(self._layout, frame_id))
         return np.ascontiguousarray(points[:, : self._config.point_columns])
+
+    def digest(self, frame_id: str) -> str:
+        """Of the file's size and its middle, since reading a whole split would take minutes."""
+        with self._layout.scans[frame_id].open("rb") as file:
+            file.seek((size := file.seek(0, os.SEEK_END)) // 2)
+            return digest(b"%d " % size + file.read(_DIGESTED_BYTES)) if size else ""
+
+    def check(self, ids: Sequence[str]) -> None:
+        clouds = {self._layout.scans[one]: points for one, points in read_some(ids, JUDGED, self.points).items()}
+        require_upright(clouds, self._config.max_tilt, "raise data.max_tilt")
 
     def ground(self, frame_id: str) -> np.ndarray | None:
         path = self._layout.planes[frame_id]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcdet.annotation.classes import require_tool_names
 from pcdet.config.data import DataConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
@@ -15,6 +16,7 @@ from pcdet.datasets.fitness import require_fitting, require_learnable, require_t
 from pcdet.datasets.samples import learnable
 from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.models.detectors import AnchorDetector
+from pcdet.registry import TOOLS
 from pcdet.structures.boxes import OTHER_CLASS, Labels
 from pcdet.survey.sweeps import SweepStatistics, ground_height, intensity_scale, lacking_intensity
 from pcdet.survey.tally import FrameTally
@@ -53,6 +55,9 @@ def find_all(config: Config, dataset: Dataset, frames: Frames) -> Iterator[Findi
         yield from _intensity(dataset, sweeps)
     if isinstance(dataset, Custom):
         yield from _stray_labels(dataset)
+    if config.data.asks_people:
+        tool, active = TOOLS[config.active.tool](), config.active
+        yield from _refusal(lambda: require_tool_names(tool, config.data.classes, active.tool_classes))
 
 
 def listed(messages: Sequence[str], stops: bool) -> Iterator[Finding]:

@@ -15,9 +15,9 @@ from pcdet.config.yaml_text import format_yaml
 from pcdet.datasets.clouds import SUFFIXES, read_cloud
 from pcdet.datasets.clouds.intensity import off_scale
 from pcdet.datasets.clouds.placement import JUDGED, require_upright
+from pcdet.datasets.conventions import Reading, require_fit
 from pcdet.datasets.custom import read_validation_ids
 from pcdet.datasets.custom_format.boxes import read_boxes
-from pcdet.datasets.custom_format.conventions import Reading, require_fit
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
 from pcdet.datasets.ids import read_ids, spread
 from pcdet.errors import UserError, sample_of

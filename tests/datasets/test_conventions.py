@@ -9,8 +9,8 @@ import pytest
 import pcdet
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
+from pcdet.datasets.conventions import converted, require_fit
 from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
-from pcdet.datasets.custom_format.conventions import converted, require_fit
 from pcdet.errors import UserError
 
 WRITERS = {

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import pcdet
+from pcdet.active.oracle import held_labels
 from pcdet.cli.main import main
+from pcdet.datasets.base import open_dataset
 from tests.fixtures.clouds import proposed_config, write_own_clouds
 from tests.fixtures.configs import tiny_config
 
@@ -85,3 +87,23 @@ def test_settings_that_do_not_suit_the_data(check, override, status, finding):
 def test_missing_labels_stop_only_a_simulated_loop(root, check):
     shutil.rmtree(root / "labels")
     assert [check()[0], check("data.labelled_by_people=false")[0]] == [0, 2]
+
+
+def test_more_classes_than_a_tools_menu_can_name_stop_a_run(root):
+    config = pcdet.load_config(root.parent / "out/config.yaml")
+    names = ("Car", *(f"Crate {letter}" for letter in "ABCDEF"))
+    config = config.changed("data", classes=names).changed(
+        "model", anchors=dict.fromkeys(names, config.model.anchors["Car"])
+    )
+    assert not pcdet.check(config).stops
+    assert "active.tool_classes" in pcdet.check(config.changed("active", tool="sustechpoints")).stops[0].text
+
+
+def test_a_copy_of_a_validation_scan_in_kittis_layout_is_never_trained_on(tiny_root, tmp_path):
+    config = tiny_config("second", shutil.copytree(tiny_root, tmp_path / "kitti"))
+    dataset = open_dataset(config.data)
+    (copy, *others), original = dataset.ids("train"), dataset.ids("val")[0]
+    assert list(held_labels(dataset)) == [copy, *others]
+    shutil.copy(dataset.layout.scans[original], dataset.layout.scans[copy])
+    assert list(held_labels(open_dataset(config.data))) == others
+    assert f"({copy} = {original}), and those are never chosen" in pcdet.check(config).table()

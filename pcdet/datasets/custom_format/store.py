@@ -15,8 +15,8 @@ from filelock import FileLock
 from pydantic import Field
 
 from pcdet.datasets.clouds import read_cloud
+from pcdet.datasets.conventions import Reading, converted
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
-from pcdet.datasets.custom_format.conventions import Reading, converted
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
 from pcdet.errors import UserError, sample_of
 from pcdet.files import creating, digest, file_digest
