@@ -15,7 +15,7 @@ from pcdet.datasets.fitness import require_fitting, require_trainable
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.training import train_detector
+from pcdet.engine.self_training import Training
 from pcdet.evaluation.scores import Scores
 from pcdet.run_files import CHECKPOINT
 from pcdet.runs.folder import require_same_files
@@ -61,8 +61,11 @@ class Loop:
             self.oracle.order_first(this)
             return True
         config, pool = self.config, self.oracle.pool(labelled)
-        first, last = (sum(Purchase.read(one.purchase).boxes) for one in (Round(self.folder, 0), this.shifted(-1)))
-        boxes_left = (config.active.box_budget or math.inf) - (last - first)
+        first, last = (
+            Purchase.read(one.purchase).cost(config.active.empty_cost)
+            for one in (Round(self.folder, 0), this.shifted(-1))
+        )
+        boxes_left = (config.active.box_budget or math.inf) - config.active.charged(first, last)
         if this.index > config.active.rounds or boxes_left <= 0 or not pool:
             return self.oracle.order_leftovers(this, labelled)
         with this.timing("select"):
@@ -85,8 +88,11 @@ class Loop:
         steps = config.train.total_steps(len(labelled))
         logger.info("Round %d: training on %d frames for %d steps.", this.index, len(labelled), steps)
         with this.timing("train"):
-            report = StepReporter(self.folder, this.index)
-            train_detector(config, self.dataset.scans, labelled, this.folder, self.runtime, this.index, report)
+            dataset = self.dataset
+            training = Training(
+                config, dataset.scans, labelled, dataset.ids("train"), dataset.originals, self.runtime, this.index
+            )
+            training.run(this.folder, StepReporter(self.folder, this.index))
 
     def _evaluate(self, this: Round) -> None:
         with this.timing("evaluate"):

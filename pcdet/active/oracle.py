@@ -1,6 +1,5 @@
 """The only way to the labels of the training split."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
@@ -13,10 +12,10 @@ from pcdet.datasets.fitness import require_learnable
 from pcdet.errors import UserError
 from pcdet.progress import track
 from pcdet.runs.fingerprints import TRAINING, VALIDATION, require_unchanged
-from pcdet.runs.rounds import Purchase, Round, has_trained
+from pcdet.runs.rounds import Purchase, Round, Rows, as_boxes, has_trained
 from pcdet.runs.selection import Selection
 from pcdet.seeding import derive_seed
-from pcdet.structures.boxes import OTHER_CLASS, Labels
+from pcdet.structures.boxes import Labels
 
 if TYPE_CHECKING:
     from pcdet.models.base import Detector
@@ -49,7 +48,7 @@ class Oracle(Protocol):
 
 
 class DatasetOracle:
-    """Plays the annotator with a data set's own labels. It opens those of a frame only to sell them."""
+    """Plays the annotator with a data set's own labels. It opens those of a frame only to sell some of them."""
 
     validation_digest = ""
 
@@ -57,18 +56,12 @@ class DatasetOracle:
         self._dataset, self._config = dataset, config
         self._open = cache(dataset.labels)
 
-    def sell(self, ids: Iterable[str], box_limit: float = math.inf) -> dict[str, Labels]:
-        """Whole frames in order, up to and including the one whose boxes reach the limit."""
-        sold, boxes = {}, 0
-        for frame_id in ids:
-            sold[frame_id] = labels = self._open(frame_id)
-            boxes += int((labels.classes != OTHER_CLASS).sum())
-            if boxes >= box_limit:
-                break
-        return sold
+    def sell(self, ids: Iterable[str]) -> dict[str, Labels]:
+        """Whole frames."""
+        return {frame_id: self._open(frame_id) for frame_id in ids}
 
     def pool(self, labelled: Labelled) -> list[str]:
-        return sorted(set(self._dataset.ids("train")) - set(labelled))
+        return sorted(set(self._dataset.ids("train")) - closed(labelled, self._config))
 
     def order_first(self, this: Round) -> None:
         def draw(pool: Sequence[str]) -> Selection:
@@ -82,18 +75,26 @@ class DatasetOracle:
         self._purchase(sold, sold).write(this.purchase)
 
     def order(self, this: Round, chosen: Selection, labelled: Labelled, detector: "Detector", box_limit: float) -> None:
-        sold = self.sell(chosen.ids, box_limit)
-        chosen.first(len(sold)).write(this.folder)
-        self._purchase(sold, {**labelled, **sold}).write(this.purchase)
+        """The picks in order, up to and including the one that reaches the limit."""
+        held, spent = dict(labelled), 0.0
+        for count in range(1, len(chosen.frames) + 1):
+            pick = Selection(chosen.frames[count - 1 : count])
+            (frame_id,), before = pick.ids, self._cost(held.get(pick.ids[0]))
+            held |= self._answers(pick.ids, pick.regions, held)
+            if (spent := spent + self._cost(held[frame_id]) - before) >= box_limit:
+                chosen = chosen.first(count)
+                break
+        chosen.write(this.folder)
+        self._purchase(chosen.ids, held, chosen.regions).write(this.purchase)
 
     def order_leftovers(self, this: Round, labelled: Labelled) -> bool:
         return False
 
     def deliver(self, this: Round, labelled: Labelled) -> Labelled:
         purchase = Purchase.read(this.purchase)
-        sold = self.sell(purchase.ids)
+        sold = self._answers(purchase.ids, purchase.asked, labelled)
         labelled = {**labelled, **sold}
-        if self._purchase(purchase.ids, labelled) != purchase:
+        if self._purchase(purchase.ids, labelled, purchase.asked) != purchase:
             raise UserError(
                 f"The labels of the frames in {this.folder / 'selection.csv'} have changed since they were bought. "
                 f"Restore them under {self._dataset.config.root} to resume, or choose another --output."
@@ -104,8 +105,25 @@ class DatasetOracle:
             require_unchanged(this.folder / VALIDATION, validation_labels(self._dataset), points, this.outcome.exists())
         return labelled
 
-    def _purchase(self, added: Iterable[str], labelled: Labelled) -> Purchase:
-        return Purchase.of(added, labelled, len(self._dataset.config.classes))
+    def _answers(self, ids: Iterable[str], regions: Mapping[str, Rows], labelled: Labelled) -> dict[str, Labels]:
+        """Each frame whole, or else in the regions that are listed for it and those that were bought before."""
+        sold = self.sell(ids)
+        for frame_id, rows in regions.items():
+            earlier = labelled[frame_id].regions if frame_id in labelled else None
+            bought = as_boxes(rows) if earlier is None else np.concatenate([earlier, as_boxes(rows)])
+            sold[frame_id] = sold[frame_id].within(bought)
+        return sold
+
+    def _cost(self, labels: Labels | None) -> float:
+        return 0 if labels is None else self._purchase((), {"": labels}).cost(self._config.active.empty_cost)
+
+    def _purchase(self, added: Iterable[str], labelled: Labelled, regions: Mapping[str, Rows] = {}) -> Purchase:
+        return Purchase.of(added, labelled, len(self._dataset.config.classes), regions)
+
+
+def closed(labelled: Labelled, config: Config) -> set[str]:
+    """The labelled frames of which no more can be bought."""
+    return {one for one, labels in labelled.items() if labels.is_whole or config.active.unit == "frames"}
 
 
 def validation_labels(dataset: Dataset) -> dict[str, Labels]:

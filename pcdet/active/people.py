@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from pcdet.active.oracle import Labelled, choose_originals, held_labels, validation_labels
+from pcdet.active.oracle import Labelled, choose_originals, closed, held_labels, validation_labels
 from pcdet.annotation.cameras import Cameras
-from pcdet.annotation.classes import require_tool_names
+from pcdet.annotation.classes import names_in_packages, require_tool_names
 from pcdet.annotation.package import package_records, write_package
 from pcdet.annotation.tool import rounded
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, is_box, unpacked
+from pcdet.datasets.custom_format.regions import inside, sent_boxes
 from pcdet.datasets.fitness import require_learnable
 from pcdet.engine.inference import detect
 from pcdet.engine.runtime import Runtime
@@ -50,7 +51,7 @@ class HumanOracle:
             run,
         )
         self._tool = TOOLS[config.active.tool]()
-        self._names = require_tool_names(self._tool, config.data.classes, config.active.tool_classes)
+        self._names = require_tool_names(self._tool, names_in_packages(config), config.active.tool_classes)
         imports = self._store.imports
         self._usable = {*dataset.ids("train"), *dataset.ids("val")}
         if gone := sorted({*imports.files, *imports.asked} - self._usable - imports.skipped):
@@ -64,7 +65,10 @@ class HumanOracle:
         self.validation_digest = digest_of(validation_labels(dataset))
 
     def pool(self, labelled: Labelled) -> list[str]:
-        return sorted(set(self._unlabelled(self._dataset.ids("train"))).difference(self._store.imports.asked, labelled))
+        ids = self._dataset.ids("train")
+        fresh = set(self._unlabelled(ids)).difference(self._store.imports.asked, labelled)
+        reopened = set(self._held) - closed(self._held, self._config) - set(self._store.pending())
+        return sorted(fresh | reopened.intersection(labelled))
 
     def order_first(self, this: Round) -> None:
         """The frames that have labels, or if they hold no box, a spread-out batch; and the validation frames."""
@@ -76,6 +80,10 @@ class HumanOracle:
 
     def order(self, this: Round, chosen: Selection, labelled: Labelled, detector: Detector, box_limit: float) -> None:
         """Nobody knows beforehand how many boxes the frames hold, so the labelled frames' mean stands in."""
+        if chosen.regions:  # A region seldom holds more than one.
+            chosen = chosen.first(math.ceil(min(box_limit, len(chosen.frames))))
+            self._ask(this, chosen, self._picked_boxes(chosen))
+            return
         boxes = sum(labels.class_counts(len(self._config.data.classes)).sum() for labels in labelled.values())
         if box_limit * len(labelled) < boxes * len(chosen.ids):
             chosen = chosen.first(math.ceil(box_limit * len(labelled) / boxes))
@@ -95,8 +103,12 @@ class HumanOracle:
             kept = TrainingSet.read(this.training_set).labels()
             return {frame_id: labels for frame_id, labels in kept.items() if frame_id in self._usable}
         held = self._held
-        has_begun = any(map(self._dataset.has_labels, request.training)) and any(map(len, held.values()))
-        if not has_begun and self._unlabelled(request.training):
+        pending, sent = self._pending(request), sent_boxes(request)
+        has_come = (
+            len(pending.get(one, ())) < len(sent[one]) if one in request.regions else True
+            for one in filter(self._dataset.has_labels, request.training)
+        )
+        if not (any(has_come) and any(map(len, held.values()))) and pending.keys() & set(request.training):
             return None
         if not any(map(len, held.values())) and (more := self._spread_out().ids):
             logger.info("No labelled frame holds an object, so the run asks for %d more.", len(more))
@@ -104,16 +116,17 @@ class HumanOracle:
             return self.deliver(this, labelled)
         require_learnable(held, self._config.data, more_frames=False)
         TrainingSet.of(held).write(this.training_set)
-        added = (frame_id for frame_id in held if frame_id not in labelled)
-        Purchase.of(added, held, len(self._config.data.classes)).write(this.purchase)
+        grown = {one: rows for one, rows in request.regions.items() if one in held}
+        added = (frame_id for frame_id in held if frame_id not in labelled or frame_id in grown)
+        Purchase.of(added, held, len(self._config.data.classes), grown).write(this.purchase)
         return held
 
     def waiting(self) -> Waiting | None:
         packages = []
         for index, request in enumerate(read_requests(self._run)):
+            pending = self._pending(request)
             training, validation = (
-                tuple(self._unlabelled(request.training)),
-                tuple(self._unlabelled(request.validation)),
+                tuple(filter(pending.__contains__, ids)) for ids in (request.training, request.validation)
             )
             if training or validation:
                 packages.append(Package(self._package(Round(self._run, index), request), training, validation))
@@ -134,7 +147,11 @@ class HumanOracle:
         self._store.remember([frame_id for frame_id in selection.ids if frame_id in self._usable])
         selection.write(this.folder)
         Request(
-            training=tuple(selection.ids), validation=tuple(validation), prelabels=prelabels, batches=batches
+            training=tuple(selection.ids),
+            validation=tuple(validation),
+            prelabels=prelabels,
+            batches=batches,
+            regions=selection.regions,
         ).write(this.request)
 
     def _prelabels(self, ids: list[str], detector: Detector) -> dict[str, tuple[Prelabel, ...]]:
@@ -146,10 +163,26 @@ class HumanOracle:
                 prelabels[frame_id] = tuple(rounded(box)[:8] for box in unpacked(NamedBoxes.of(sure, classes)))
         return prelabels
 
+    def _picked_boxes(self, chosen: Selection) -> dict[str, tuple[Prelabel, ...]]:
+        """Each region's own detection is its pre-label, whatever its score."""
+        prelabels: dict[str, tuple[Prelabel, ...]] = {}
+        for pick in chosen.frames if self._config.active.prelabel_score is not None else ():
+            box = Box._make([*pick.box, chosen.classes[pick.predicted.index(1)], ""])
+            prelabels[pick.id] = (*prelabels.get(pick.id, ()), rounded(box)[:8])
+        return prelabels
+
+    def _pending(self, request: Request) -> dict[str, list[Box]]:
+        """The frames of a request that have not come back, each with the boxes that its package shows."""
+        sent = sent_boxes(request)
+        pending = {one: sent.get(one, []) for one in self._unlabelled(request.ids)}
+        for frame_id in filter(self._usable.__contains__, request.regions):
+            if regions := self._store.open_regions(frame_id, sent[frame_id]):
+                pending[frame_id] = inside(sent[frame_id], regions)
+        return pending
+
     def _pack(self, this: Round, request: Request) -> None:
         """A package that exists is left alone: people may be working in it."""
-        pending = {one: [Box(*row) for row in request.prelabels.get(one, ())] for one in self._unlabelled(request.ids)}
-        if pending and not (folder := self._package(this, request)).exists():
+        if (pending := self._pending(request)) and not (folder := self._package(this, request)).exists():
             scans, cameras = self._dataset.scans, Cameras(self._dataset.folder)
             write_package(folder, self._tool, scans, pending, self._names, cameras.pictures, self._used_tracks())
             logger.info("Packed %d frames for %s in %s.", len(pending), self._tool.title, folder)

@@ -6,13 +6,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from pcdet.annotation.tool import ReturnedFrame, Tool
-from pcdet.datasets.custom_format.boxes import class_key
+from pcdet.config.schema import Config
+from pcdet.datasets.custom_format.boxes import REGION, class_key
 from pcdet.errors import UserError, sample_of, suggest
 
 logger = logging.getLogger(__name__)
 
 ClassMap = Mapping[str, Sequence[str]]
 """As `active.tool_classes`: a class has the name that it goes out under, and then others that count as it."""
+
+
+def names_in_packages(config: Config) -> tuple[str, ...]:
+    """The classes, and that of the boxes which mark regions."""
+    return (*config.data.classes, *[REGION] * (config.active.unit == "boxes"))
 
 
 def tool_names(tool: Tool, classes: Sequence[str], given: ClassMap) -> dict[str, str]:

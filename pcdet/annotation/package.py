@@ -10,7 +10,7 @@ from pcdet.annotation.cameras import Picture
 from pcdet.annotation.tool import BoxesByFrame, Tool
 from pcdet.datasets.base import Scans
 from pcdet.datasets.clouds import write_pcd
-from pcdet.datasets.custom_format.boxes import Box
+from pcdet.datasets.custom_format.boxes import REGION, Box
 from pcdet.files import creating, write_text
 from pcdet.progress import track
 from pcdet.records import Record
@@ -51,7 +51,9 @@ def write_package(
     tracks = count((highest // _TRACK_BLOCK + 2) * _TRACK_BLOCK + 1)
     sent = {
         frame_id: [
-            box._replace(name=names[box.name], attributes=f"track={next(tracks)}" if tool.needs_tracks else "")
+            box._replace(
+                name=names[box.name], attributes=f"track={next(tracks)}" if tool.needs_tracks else box.attributes
+            )
             for box in boxes
         ]
         for frame_id, boxes in frames.items()
@@ -64,7 +66,7 @@ def write_package(
         pictures = 0
         if tool.how_to_see_pictures:
             pictures = tool.add_pictures(scratch, {frame_id: pictures_of(frame_id) for frame_id in frames})
-        write_text(scratch / "README.md", _readme(tool, len(frames), names, has_pictures=pictures > 0))
+        write_text(scratch / "README.md", _readme(tool, frames, names, has_pictures=pictures > 0))
         PackageRecord(
             tool=tool.name,
             classes={other: name for name, other in names.items()},
@@ -77,12 +79,18 @@ def write_package(
         logger.info("In %s, %s. The package's README.md tells the annotators.", tool.title, ", ".join(renamed))
 
 
-def _readme(tool: Tool, frames: int, names: Mapping[str, str], has_pictures: bool) -> str:
+def _readme(tool: Tool, frames: BoxesByFrame, names: Mapping[str, str], has_pictures: bool) -> str:
     steps = f"{tool.how_to}\n\n" + f"{tool.how_to_see_pictures}\n\n" * has_pictures
     listed = "".join(f"    {other}" + f", for {name}" * (other != name) + "\n" for name, other in names.items())
+    task = "Boxes that are there already are a detector's guesses: correct them, delete wrong ones and add the rest.\n"
+    if any(box.is_region for boxes in frames.values() for box in boxes):
+        task = (
+            f"A box of the class {names[REGION]} marks a region: leave it as it is. Label every object whose "
+            "centre lies in a region, seen from above, and nothing else in that frame.\n"
+            "Any other box is a detector's guess: correct it, or delete it if there is no such object.\n"
+        )
     return (
-        f"# {frames} frames to label\n\n{steps}"
-        "Boxes that are there already are a detector's guesses: correct them, delete wrong ones and add the rest.\n"
+        f"# {len(frames)} frames to label\n\n{steps}{task}"
         f"A box's own x axis, its length, points the way that the object faces. The classes are:\n\n{listed}"
     )
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pcdet.active.claiming import with_fitted_range
-from pcdet.annotation.classes import ClassMap, tool_names, with_known_classes
+from pcdet.annotation.answers import judge
+from pcdet.annotation.classes import ClassMap, names_in_packages, tool_names, with_known_classes
 from pcdet.annotation.exchange import read_export
 from pcdet.annotation.package import PackageRecord, is_package, package_records
 from pcdet.annotation.returns import FrameFinder, ImportRules, Verdict, require_upright, with_known_ids
@@ -23,7 +24,8 @@ from pcdet.config.schema import ActiveConfig, Config
 from pcdet.config.yaml_text import format_yaml, read_layer
 from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom import Custom
-from pcdet.datasets.custom_format.boxes import packed
+from pcdet.datasets.custom_format.boxes import REGION, packed
+from pcdet.datasets.custom_format.regions import open_regions
 from pcdet.datasets.custom_format.store import Imports, packaged_clouds
 from pcdet.errors import UserError, sample_of
 from pcdet.files import write_text
@@ -110,8 +112,8 @@ def import_labels(
     given_up = {*skip, *(known.intersection(skipped_there) - set(imports.files) if not only else ())}
     frames = [frame for frame in with_known_ids(frames, known, set(only), path) if frame.id not in given_up]
     ids = [frame.id for frame in frames]
-    meanings = _meanings(ids, tool, records, config.data.classes, _class_map(run, config))
-    frames = with_known_classes(frames, config.data.classes, meanings, rename or {}, ignore)
+    meanings = _meanings(ids, tool, records, names_in_packages(config), _class_map(run, config))
+    frames = with_known_classes(frames, (*config.data.classes, REGION), meanings, rename or {}, ignore)
     for each in imports, theirs:
         store.require_same_clouds(ids, each.clouds, each)
     if tool and not sender and is_package(path):
@@ -122,8 +124,10 @@ def import_labels(
     prelabels: list[BoxesByFrame] = [imports.prelabels, theirs.prelabels]
     prelabels += [record.prelabels for record in records]
     rules = ImportRules(store, prelabels, accept_unchanged, accept_empty, replace, overrule)
-    frames = list(map(rules.with_kept_attributes, frames))
-    verdicts = {frame.id: rules.verdict(frame, bool(tool and tool.lists_untouched_frames)) for frame in frames}
+    judged = [
+        judge(rules.with_kept_attributes(one), rules, bool(tool and tool.lists_untouched_frames)) for one in frames
+    ]
+    frames, verdicts = [frame for frame, _ in judged], {frame.id: verdict for frame, verdict in judged}
     box_counts = {
         frame.id: (len(rules.paid(frame.id) or ()), len(frame.boxes))
         for frame in frames
@@ -135,7 +139,7 @@ def import_labels(
         require_upright(frame for frame in frames if frame.id in taken)
         remedy = "Export them in a form that pcdet reads as meant, or add --overrule if they are right."
         require_fit(
-            list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).geometry, (), export, remedy
+            list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).objects, (), export, remedy
         )
     skipped, folder = tuple(sorted(given_up - imports.skipped)), None
     if (taken or skipped) and not dry_run:
@@ -145,7 +149,8 @@ def import_labels(
         store.remember(list(taken))
         _widen_range(run, config, dataset)
     resume = resume_command(run, config.plugins) + (f" --data {shlex.quote(str(data))}" if data else "")
-    pending = tuple(frame_id for frame_id in store.pending() if frame_id not in taken and frame_id not in given_up)
+    answered = {one for one, boxes in taken.items() if not open_regions(imports.prelabels.get(one, ()), boxes)}
+    pending = tuple(frame_id for frame_id in store.pending() if frame_id not in answered and frame_id not in given_up)
     return Receipt(run, verdicts, box_counts, skipped, pending, folder, resume, dry_run)
 
 

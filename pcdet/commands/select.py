@@ -16,6 +16,7 @@ from pcdet.errors import UserError, sample_of
 from pcdet.runs.outputs import writing_into
 from pcdet.runs.selection import Selection
 from pcdet.strategies import create_strategy
+from pcdet.strategies.base import signals_needed
 from pcdet.strategies.selecting import select_frames
 from pcdet.strategies.sources import Predictions, Source, require_signals
 
@@ -37,21 +38,22 @@ def select(
     No labels are opened but those of the listed frames. Where people label, a frame that has labels counts as listed.
     """
     strategy = create_strategy(config)
+    needs = signals_needed(strategy, config)
     if count < 1:
         raise UserError(f"--count is {count}. Ask for at least one frame.")
     if checkpoint is not None and predictions is not None:
         raise UserError("Give either --ckpt or --predictions, not both.")
     if checkpoint is None and predictions is None:
-        require_signals(None, strategy.needs, strategy.name)
+        require_signals(None, needs, strategy.name)
     dataset = open_dataset(config.data)
     pool_ids, labelled_ids = _split_frames(dataset, None if labelled is None else Path(labelled))
     dataset.scans.check(pool_ids)
-    if len(pool_ids) < count:
+    if len(pool_ids) < count and config.active.unit == "frames":
         logger.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
     source: Source | None = None
-    if strategy.needs and predictions is not None:
+    if needs and predictions is not None:
         source = Predictions(Path(predictions), config, pool_ids)
-    elif strategy.needs and checkpoint is not None:
+    elif needs and checkpoint is not None:
         source = load_detector(config, Path(checkpoint), Runtime.from_config(config), dataset.scans, pool_ids)
     labels = DatasetOracle(dataset, config).sell(labelled_ids)
     with writing_into(Path(output), "select", ["selection.csv"]) as draft:
@@ -59,7 +61,7 @@ def select(
         choose = partial(select_frames, config, source, dataset.scans, labelled=labels, count=count, round_index=1)
         selection = choose_originals(dataset, pool_ids, choose)
         selection.write(draft)
-    logger.info("Wrote %d frames to %s.", len(selection.frames), Path(output, "selection.csv"))
+    logger.info("Wrote %d %s to %s.", len(selection.frames), config.active.unit, Path(output, "selection.csv"))
     return selection
 
 

@@ -13,7 +13,7 @@ from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import validate
 from pcdet.engine.processes.jobs import on_all_processes
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.training import train_detector
+from pcdet.engine.self_training import Training
 from pcdet.errors import UserError
 from pcdet.evaluation.scores import Scores
 from pcdet.runs.fingerprints import TRAINING, require_unchanged
@@ -39,7 +39,8 @@ def train(config: Config, output: Path | str) -> Scores:
         require_fitting(dataset, labelled)
         require_unchanged(output / TRAINING, labelled, dataset.scans.points, has_trained(output))
         logger.info("Training %s on %d frames, on %s.", config.model.name, len(labelled), runtime)
-        checkpoint = train_detector(config, dataset.scans, labelled, output, runtime, 0, StepReporter(output, 0))
+        training = Training(config, dataset.scans, labelled, dataset.ids("train"), dataset.originals, runtime)
+        checkpoint = training.run(output, StepReporter(output, 0))
         scores = validate(load_detector(config, checkpoint, runtime), dataset, config, runtime)
         purchase = Purchase.of(labelled, labelled, len(config.data.classes))
         Result(purchase=purchase, outcome=outcome_of(scores)).write(output / RESULT)

@@ -93,6 +93,13 @@ class AugmentConfig(Section):
             yield Problem.of(text, *keys)
 
 
+class SelfTrainingConfig(Section):
+    stages: Annotated[int, Field(ge=0, le=20)] = 0
+    """After a stage on people's labels, so many more also learn from the stage before's boxes. They share the steps."""
+    frames: PositiveInt = 300
+    """Each stage draws so many frames from the pool."""
+
+
 class TrainConfig(Section):
     epochs: PositiveInt = 80
     """A training, and so each round of the loop, has so many epochs."""
@@ -120,6 +127,10 @@ class TrainConfig(Section):
     """Training starts from this checkpoint, ours or OpenPCDet's. With `warm_start`, only round 0 does."""
     warm_start: Annotated[bool, Role.LATER_ROUNDS] = False
     """In the loop, each round after the first starts from the weights of the one before."""
+    partial_per_whole: PositiveFloat = 3
+    """For each frame that people have labelled whole, a training visits at most so many others."""
+    self_training: SelfTrainingConfig = SelfTrainingConfig()
+    """The detector also learns from [its own boxes](self-training.md) on the unlabelled frames."""
 
     def total_steps(self, frames: int) -> int:
         """The length of a training on so many frames."""
@@ -149,12 +160,16 @@ class ActiveConfig(Section):
     """Round 0 labels so many frames. Where people label, the labels that exist take their place."""
     initial_epochs: Annotated[PositiveInt | None, Role.TRAINING] = None
     """Round 0 has so many epochs, in place of `train.epochs` or `train.steps`."""
+    unit: Literal["frames", "boxes"] = "frames"
+    """Each later round buys whole frames, or [small regions](buying-boxes.md) around single likely objects."""
     per_round: PositiveInt = 100
-    """Each later round selects so many frames."""
+    """It selects so many of those."""
+    empty_cost: Annotated[NonNegativeFloat, Role.LATER_ROUNDS | Role.INCIDENTAL] = 0.25
+    """A region that comes back with no box costs so many boxes."""
     rounds: Annotated[NonNegativeInt, Role.LATER_ROUNDS | Role.EXTENT | Role.INCIDENTAL] = 6
     """So many rounds follow round 0."""
     box_budget: Annotated[PositiveInt | None, Role.LATER_ROUNDS | Role.INCIDENTAL] = None
-    """The loop stops once this many boxes have been queried."""
+    """The loop stops once this many boxes have been queried. With `unit: boxes`, the whole cost counts instead."""
     tool: Annotated[Literal["text", "cvat", "sustechpoints", "labelcloud"], Role.SETUP] = "text"
     """Where people label, each round's package has this format."""
     tool_classes: Annotated[dict[str, Annotated[NameList, Field(min_length=1)]], Role.SETUP] = Field(default={})
@@ -182,8 +197,12 @@ class ActiveConfig(Section):
                     text = f"{dotted(key)}: '{other}' would stand for both {rival} and {owner}. Choose another name."
                     yield Problem(text, (key,))
 
+    def charged(self, initial: float, total: float) -> float:
+        """The part of a run's cost that its budget counts. The papers, which buy frames, leave the initial set out."""
+        return total if self.unit == "boxes" else total - initial
+
     def frames_by_round(self, first: int, pool: int) -> list[int]:
-        """How many frames each round trains on, if no box budget stops the run early."""
+        """How many frames each round trains on at most, if no box budget stops the run early."""
         sizes = [min(first, pool)]
         while len(sizes) <= self.rounds and sizes[-1] < pool:
             sizes.append(min(sizes[-1] + self.per_round, pool))

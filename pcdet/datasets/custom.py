@@ -120,7 +120,7 @@ class Custom(Dataset):
         own = [one for one in labels if self.has_labels(one) and one not in self.store.imports.files]
 
         def written(frame_id: str) -> np.ndarray:
-            return read_boxes(self.store.origin(frame_id)).geometry
+            return read_boxes(self.store.origin(frame_id)).objects
 
         remedy = "Set data.label_conventions: [{}]."
         require_fit(own, self.scans.stored_points, written, self.config.label_conventions, self.config.root, remedy)

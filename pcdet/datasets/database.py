@@ -10,7 +10,7 @@ from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.ops.geometry import enclosing_box
 from pcdet.progress import track
-from pcdet.structures.boxes import Boxes, Labels
+from pcdet.structures.boxes import PSEUDO, Boxes, Labels
 
 DEFAULT_MIN_POINTS = 5
 _OFF_GROUND = 0.25
@@ -45,6 +45,8 @@ class GroundTruthDatabase:
         for frame_id in track(sorted(labelled), "Collecting objects", unit="frame"):
             labels = labelled[frame_id]
             objects = labels[np.isin(labels.classes, wanted) & (labels.pastable | (not paste.clear_only))]
+            if objects.origins is not None:  # Pasting would repeat a detector's errors many times over.
+                objects = objects[objects.origins != PSEUDO]
             if not len(objects):
                 continue
             scan = scans.points(frame_id)

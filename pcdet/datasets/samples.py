@@ -58,8 +58,10 @@ class TrainingSamples:
             sample = paste_anywhere(sample, self._database, counts.tolist(), ground, self._config, rng)
         else:
             sample = paste(sample, self._database, choose_objects(labels, self._database, counts.tolist(), rng), ground)
-        boxes = replace(sample.boxes, coverage=labels.coverage)
-        points, boxes = move(Sample(sample.points, boxes), augment, rng)
+        if coverage := labels.coverage:  # A pasted object has cleared its place, so near misses there are false.
+            regions = np.concatenate([coverage.regions, sample.boxes.geometry[len(labels) :]])
+            coverage = coverage._replace(regions=regions)
+        points, boxes = move(Sample(sample.points, replace(sample.boxes, coverage=coverage)), augment, rng)
         shuffled = rng.permutation(np.flatnonzero(within(points, data.range, axes=2)))
         return Sample(points.take(shuffled, axis=0), learnable(boxes, data.range))
 

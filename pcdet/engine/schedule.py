@@ -1,7 +1,7 @@
 """What happens at each step of a training, known in advance so that any step can be resumed."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -32,11 +32,18 @@ class Schedule:
     not logged and saved after every few steps, and the last epoch is cut short.
     """
 
-    def __init__(self, ids: Iterable[str], config: TrainConfig, seed: int, round_index: int) -> None:
-        self._ids, self._seed, self._round_index = sorted(ids), seed, round_index
-        self._batches = math.ceil(len(self._ids) / config.batch_size)
+    def __init__(
+        self, ids: Iterable[str], config: TrainConfig, seed: int, round_index: int, partial: Collection[str] = ()
+    ) -> None:
+        """Those of `ids` that are `partial` take turns, so that they do not crowd out the frames that are whole."""
+        every, self._seed, self._round_index = sorted(ids), seed, round_index
+        self._whole = [frame_id for frame_id in every if frame_id not in partial] or every
+        self._partial = sorted(set(every) - set(self._whole), key=lambda one: derive_seed(seed, "turn", one))
+        self._turn = min(len(self._partial), math.ceil(config.partial_per_whole * len(self._whole)))
+        self._frames = len(self._whole) + self._turn
+        self._batches = math.ceil(self._frames / config.batch_size)
         self._visits = math.ceil(min(config.steps or 1, _SHORTEST_EPOCH) / self._batches)
-        self.steps = config.total_steps(len(self._ids))
+        self.steps = config.total_steps(len(every))
         self.epoch_length = self._visits * self._batches
         self.epochs = math.ceil(self.steps / self.epoch_length)
 
@@ -48,16 +55,18 @@ class Schedule:
         return self._whole_epoch(self.epochs)[:_MAX_STATISTICS_BATCHES]
 
     def batch_sizes(self) -> set[int]:
-        return {len(self._ids) // self._batches, math.ceil(len(self._ids) / self._batches)}
+        return {self._frames // self._batches, math.ceil(self._frames / self._batches)}
 
     def _whole_epoch(self, epoch: int) -> list[Step]:
         steps = []
         for visit in range(epoch * self._visits, (epoch + 1) * self._visits):
             rng = np.random.default_rng(derive_seed(self._seed, "order", self._round_index, visit))
+            turn = range(visit * self._turn, (visit + 1) * self._turn)
+            ids = [*self._whole, *(self._partial[place % len(self._partial)] for place in turn)]
             # Batches differ by at most one frame, so that none is left nearly alone.
-            batches = np.array_split(rng.permutation(len(self._ids)), self._batches)
+            batches = np.array_split(rng.permutation(len(ids)), self._batches)
             for number, batch in enumerate(batches, start=visit * self._batches):
-                steps.append(Step(number, epoch, tuple(self._ids[index] for index in batch), visit))
+                steps.append(Step(number, epoch, tuple(ids[index] for index in batch), visit))
         return steps
 
 

@@ -83,7 +83,8 @@ def _train(
     trained_input = InputRecord.of(config.data, scans, some)
     optimiser = Optimiser(detector, config.train, runtime.dtype)
     saver = EpochSaver(folder / LAST_EPOCH, detector, trained_input, optimiser)
-    schedule = Schedule(labelled, config.train, config.seed, round_index)
+    partial_ids = {frame_id for frame_id, labels in labelled.items() if not labels.is_whole}
+    schedule = Schedule(labelled, config.train, config.seed, round_index, partial_ids)
     if logs := saver.restore(config):
         logger.info("Resuming after epoch %d of %d.", len(logs), schedule.epochs)
 

@@ -1,10 +1,9 @@
-"""What is plotted against what: the AP figures that each metric has, and the two costs."""
+"""What is plotted against what: the AP figures that each metric has, and the costs."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
 
 from pcdet.datasets.kitti_format.objects import kitti_name
 from pcdet.reports.estimates import Curve
@@ -15,37 +14,49 @@ Measure = Callable[[RoundSummary], float | None]
 
 @dataclass(frozen=True)
 class Cost:
-    """Counted from the initial set on, as the papers and `active.box_budget` do."""
-
     unit: str
-    spent: Callable[[RunSummary, RoundSummary], int]
+    spent: Callable[[RunSummary, RoundSummary], float]
+    noun: str
+    method: str = "The initial set is not counted."
 
     @property
     def label(self) -> str:
-        return f"Queried {self.unit}"
+        return self.noun.capitalize()
 
     def curve(self, run: RunSummary, measure: Measure) -> Curve:
         values = ((one, measure(one)) for one in run.rounds)
         return Curve(tuple((self.spent(run, one), value) for one, value in values if value is not None))
 
 
-BOXES, FRAMES = Cost("boxes", RunSummary.queried_boxes), Cost("frames", RunSummary.queried_frames)
+BOXES = Cost("boxes", RunSummary.queried_boxes, "queried boxes")
+FRAMES = Cost("frames", RunSummary.queried_frames, "queried frames")
+COST = Cost(
+    "cost",
+    RunSummary.cost,
+    "boxes in all",
+    "Every box counts, the initial ones too, and an empty region counts as a part of one.",
+)
+
+
+def box_cost(runs: Iterable[RunSummary]) -> Cost:
+    """As the papers count, unless a run buys single boxes. Its initial set may then be a large part of all."""
+    return COST if any(run.buys_boxes for run in runs) else BOXES
 
 
 @dataclass(frozen=True)
 class Budget:
-    unit: Literal["boxes", "frames"]
+    unit: str
     amount: int
 
     @property
     def cost(self) -> Cost:
-        return BOXES if self.unit == BOXES.unit else FRAMES
+        return next(cost for cost in (BOXES, FRAMES, COST) if cost.unit == self.unit)
 
     def read(self, run: RunSummary, measure: Measure) -> float | None:
         return self.cost.curve(run, measure).at(self.amount)
 
     def __str__(self) -> str:
-        return f"{self.amount:,} queried {self.unit}"
+        return f"{self.amount:,} {self.cost.noun}"
 
 
 def mean_ap(one: RoundSummary) -> float | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pcdet.config.loading import dump_config
 from pcdet.files import write_text
 from pcdet.reports.figures import INK, Line, Look, Panel, Point, as_svg, nth_look, plot_curves, styled
-from pcdet.reports.measures import BOXES, FRAMES, Measure, class_ap, mean_ap, metric_of
+from pcdet.reports.measures import COST, FRAMES, Measure, box_cost, class_ap, mean_ap, metric_of
 from pcdet.reports.page import Listing, Note, PagePart, PageSection, Picture, render
 from pcdet.reports.summary import RunSummary
 from pcdet.reports.tables import as_csv
@@ -28,7 +28,8 @@ def publish(summary: RunSummary, folder: Path) -> None:
 
 def render_page(summary: RunSummary) -> str:
     config = summary.config
-    rounds = replace(summary.rounds_table(), title="", note="Queried frames and boxes leave out the initial set.")
+    note = COST.method if summary.buys_boxes else "Queried frames and boxes leave out the initial set."
+    rounds = replace(summary.rounds_table(), title="", note=note)
     sections = [
         PageSection("Learning curve", [_learning_curve(summary)]),
         PageSection("Rounds", [rounds, *(Note(f"Note: {note}") for note in summary.notes)]),
@@ -47,7 +48,7 @@ def _learning_curve(summary: RunSummary) -> Picture | Note:
     measures: list[tuple[str, Look, Measure]] = [("Mean", Look(INK, "o", width=1.8), mean_ap)]
     measures += [(name, nth_look(index), class_ap(name)) for index, name in enumerate(summary.last.class_ap)]
     panels = []
-    for cost in BOXES, FRAMES:
+    for cost in box_cost([summary]), FRAMES:
         lines = [
             Line(name, look, list(starmap(Point, cost.curve(summary, measure).points)))
             for name, look, measure in measures

@@ -1,5 +1,6 @@
 """What a run has bought and reached, round by round."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from pcdet.files import read_text
 from pcdet.reports.tables import Table, duration, share
 from pcdet.runs.manifest import Manifest
 from pcdet.runs.migration import read_result
-from pcdet.runs.rounds import Outcome, Purchase, Round, read_metrics
+from pcdet.runs.rounds import Outcome, Purchase, Round, Rows, read_metrics
 from pcdet.runs.selection import NOTES
 from pcdet.runs.waiting import Waiting
 
@@ -40,6 +41,10 @@ class RoundSummary:
     validation_digest: str = ""
     selection_notes: tuple[str, ...] = ()
     """The strategy gave these warnings as it chose the round's frames."""
+    regions: int = 0
+    empty_regions: int = 0
+    asked: Mapping[str, Rows] = field(default_factory=dict)
+    """Each frame that this round bought only parts of has those regions."""
 
     @classmethod
     def read(cls, folder: Path, index: int, purchase: Purchase, outcome: Outcome, seconds: Mapping[str, float]) -> Self:
@@ -51,6 +56,9 @@ class RoundSummary:
             label_digest=purchase.label_digest,
             validation_digest=outcome.validation_digest,
             selection_notes=tuple(notes),
+            regions=purchase.regions,
+            empty_regions=purchase.empty_regions,
+            asked=purchase.asked,
         )
 
     @property
@@ -87,13 +95,27 @@ class RunSummary:
 
     @property
     def finished(self) -> bool:
-        return (
-            self._spent_boxes or self.last.frames == self.train_frames or self.last.index >= self.config.active.rounds
-        )
+        return self._spent_boxes or self._emptied_pool or self.last.index >= self.config.active.rounds
+
+    @property
+    def buys_boxes(self) -> bool:
+        return self.config.active.unit == "boxes"
+
+    @property
+    def _emptied_pool(self) -> bool:
+        return self.last.frames == self.train_frames and not self.last.regions
 
     @property
     def _spent_boxes(self) -> bool:
-        return 0 < (self.config.active.box_budget or 0) <= self.queried_boxes(self.last)
+        return 0 < (self.config.active.box_budget or 0) <= self._charged(self.last)
+
+    def cost(self, upto: RoundSummary) -> float:
+        """Every box, the initial ones too, and the charge for the regions that came back empty."""
+        cost = upto.boxes + self.config.active.empty_cost * upto.empty_regions
+        return cost if cost % 1 else int(cost)
+
+    def _charged(self, upto: RoundSummary) -> float:
+        return self.config.active.charged(self.cost(self.rounds[0]), self.cost(upto))
 
     def queried_frames(self, upto: RoundSummary) -> int:
         return upto.frames - self.rounds[0].frames
@@ -104,9 +126,9 @@ class RunSummary:
     def queried_class_boxes(self, upto: RoundSummary) -> list[int]:
         return [now - initial for now, initial in zip(upto.class_boxes, self.rounds[0].class_boxes, strict=True)]
 
-    def overshoot(self, upto: RoundSummary) -> int:
+    def overshoot(self, upto: RoundSummary) -> float:
         budget = self.config.active.box_budget
-        return max(0, self.queried_boxes(upto) - budget) if budget else 0
+        return max(0, self._charged(upto) - budget) if budget else 0
 
     def figures(self, one: RoundSummary) -> dict[str, float | None]:
         """A row of rounds.csv."""
@@ -119,6 +141,9 @@ class RunSummary:
             "queried_frames": self.queried_frames(one),
             "queried_boxes": self.queried_boxes(one),
             "overshoot": self.overshoot(one),
+            "cost": self.cost(one) if one.class_boxes else None,
+            "regions": one.regions,
+            "empty_regions": one.empty_regions,
             **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=False)},
             **{f"queried_boxes_{name}": n for name, n in zip(classes, self.queried_class_boxes(one), strict=False)},
             **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
@@ -127,7 +152,8 @@ class RunSummary:
     def latest_line(self) -> str:
         last = self.last
         score = "not scored" if last.mean_ap is None else f"mAP {last.mean_ap:.2f}"
-        return f"Round {last.index}: {last.frames:,} frames, {last.boxes:,} boxes, {score}."
+        regions = f" and {last.regions:,} regions, a cost of {self.cost(last):,}" * bool(last.regions)
+        return f"Round {last.index}: {last.frames:,} frames, {last.boxes:,} boxes{regions}, {score}."
 
     def table(self) -> str:
         """The rounds, the labels, the budget and what to do next, as text."""
@@ -139,13 +165,16 @@ class RunSummary:
 
     def rounds_table(self) -> Table:
         scored = list(self.last.class_ap)
-        header = ["Round", "Frames", "Boxes", "Queried frames", "Queried boxes", *(f"{c} AP" for c in scored), "mAP"]
+        header = ["Round", "Frames", "Boxes", "Queried frames", "Queried boxes"]
+        if self.buys_boxes:
+            header = ["Round", "Frames opened", "Boxes", "Regions", "Empty regions", "Cost"]
         rows = []
         for one in self.rounds:
-            counts = [one.index, one.frames, one.boxes, self.queried_frames(one), self.queried_boxes(one)]
+            queried, regions = (self.queried_frames(one), self.queried_boxes(one)), (one.regions, one.empty_regions)
+            counts = [one.index, one.frames, one.boxes, *((*regions, self.cost(one)) if self.buys_boxes else queried)]
             aps = [*(one.class_ap.get(name) for name in scored), one.mean_ap]
             rows.append([*(f"{count:,}" for count in counts), *("-" if ap is None else f"{ap:.2f}" for ap in aps)])
-        return Table("Rounds", header, rows)
+        return Table("Rounds", [*header, *(f"{name} AP" for name in scored), "mAP"], rows)
 
     def labels_table(self) -> Table:
         last, queried = self.last, self.queried_class_boxes(self.last)
@@ -170,13 +199,20 @@ class RunSummary:
             f"Labelled {share(last.frames, self.train_frames)} training frames, which hold {last.boxes:,} boxes.",
             f"Queried after the initial set: {frames:,} frames, {boxes:,} boxes.",
         ]
-        if active.rounds:
+        if self.buys_boxes:
+            notes[0] = (
+                f"Opened {share(last.frames, self.train_frames)} training frames. They gave {last.boxes:,} boxes, and "
+                f"{share(last.empty_regions, last.regions)} regions were empty, so the cost is {self.cost(last):,}."
+            )
+        elif active.rounds:
             notes.append(f"Frame budget: used {share(frames, active.rounds * active.per_round)}.")
         if active.box_budget:
-            notes.append(f"Box budget: used {share(boxes, active.box_budget)}; overshoot {self.overshoot(last):,}.")
+            used = share(math.ceil(self._charged(last)), active.box_budget)
+            notes.append(f"Box budget: used {used}; overshoot {self.overshoot(last):,}.")
         if self._spent_boxes:
-            notes.append("Stopped because the box budget is reached. The frame that crossed it is kept.")
-        elif last.frames == self.train_frames:
+            pick = "region" if self.buys_boxes else "frame"
+            notes.append(f"Stopped because the box budget is reached. The {pick} that crossed it is kept.")
+        elif self._emptied_pool:
             notes.append("Stopped because the pool is empty.")
         elif not self.finished:
             notes.append(f"Unfinished: round {last.index} of {active.rounds} is done.")

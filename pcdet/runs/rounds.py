@@ -3,14 +3,14 @@
 import hashlib
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import FiniteFloat, TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from pcdet.errors import UserError
 from pcdet.files import read_text
@@ -23,7 +23,12 @@ RESULT = "result.json"
 
 _UNSCORED = "not scored"
 
+Rows = list[tuple[float, float, float, float, float, float, float]]
 Prelabel = tuple[float, float, float, float, float, float, float, str]
+
+
+def as_boxes(rows: Sequence[Sequence[float]]) -> np.ndarray:
+    return np.array(rows, np.float32).reshape(-1, 7)
 
 
 class Purchase(Record):
@@ -36,9 +41,20 @@ class Purchase(Record):
     frames_with: tuple[int, ...]
     """So many frames hold at least one box of each class."""
     label_digest: str
+    regions: int = 0
+    """So many regions are labelled, in the frames that are not labelled whole."""
+    empty_regions: int = 0
+    asked: dict[str, Rows] = Field(default={})
+    """Each frame that this round bought only parts of has those regions."""
+
+    def cost(self, empty_cost: float) -> float:
+        """Every box that has come back, and the charge for the regions that brought none."""
+        return sum(self.boxes) + empty_cost * self.empty_regions
 
     @classmethod
-    def of(cls, added: Iterable[str], labelled: Mapping[str, Labels], class_count: int) -> Self:
+    def of(
+        cls, added: Iterable[str], labelled: Mapping[str, Labels], class_count: int, asked: Mapping[str, Rows] = {}
+    ) -> Self:
         counts = np.array([labels.class_counts(class_count) for labels in labelled.values()])
         return cls(
             ids=tuple(added),
@@ -46,6 +62,9 @@ class Purchase(Record):
             boxes=counts.sum(axis=0).tolist(),
             frames_with=(counts > 0).sum(axis=0).tolist(),
             label_digest=digest_of(labelled),
+            regions=sum(len(labels.regions) for labels in labelled.values() if labels.regions is not None),
+            empty_regions=sum(labels.empty_regions() for labels in labelled.values()),
+            asked=dict(asked),
         )
 
 
@@ -94,7 +113,7 @@ def finished_rounds(run: Path) -> int:
 
 def has_trained(folder: Path) -> bool:
     """The training in `folder` has finished an epoch, even if the checkpoint has since been deleted."""
-    return any(any(folder.glob(trace)) for trace in ("*.pth", METRICS, "outcome.json"))
+    return any(any(folder.glob(trace)) for trace in ("*.pth", "stage_*/*.pth", METRICS, "outcome.json"))
 
 
 @dataclass(frozen=True)
@@ -161,6 +180,8 @@ class Request(Record):
     """These are kept here because people may edit a package in place."""
     batches: int = 1
     """Round 0 asks for more frames for as long as none holds an object. Each batch has a package."""
+    regions: dict[str, Rows] = Field(default={})
+    """A frame that is listed here is asked for only in these regions."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -175,13 +196,10 @@ def read_requests(run: Path) -> list[Request]:
     return requests
 
 
-_Rows = list[tuple[float, float, float, float, float, float, float]]
-
-
 class _Frame(Record):
-    geometry: _Rows
+    geometry: Rows
     classes: list[int]
-    coverage: tuple[_Rows, _Rows] | None = None
+    coverage: tuple[Rows, Rows] | None = None
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
@@ -189,9 +207,7 @@ class _Frame(Record):
         return cls(geometry=labels.geometry.tolist(), classes=labels.classes.tolist(), coverage=coverage)
 
     def labels(self) -> Labels:
-        geometry, *areas = (
-            np.array(rows, np.float32).reshape(-1, 7) for rows in (self.geometry, *(self.coverage or ()))
-        )
+        geometry, *areas = map(as_boxes, (self.geometry, *(self.coverage or ())))
         pastable, coverage = np.ones(len(geometry), bool), Coverage(*areas) if areas else None
         return Labels(geometry, np.array(self.classes, np.int64), pastable, coverage=coverage)
 

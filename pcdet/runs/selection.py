@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from pcdet.files import write_text
+from pcdet.runs.rounds import Rows, as_boxes
+from pcdet.structures.boxes import region_around
 
 NOTES = "selection_notes.txt"
+_BOX_COLUMNS = ("x", "y", "z", "length", "width", "height", "heading")
 
 
 class PickedFrame(NamedTuple):
@@ -18,6 +21,8 @@ class PickedFrame(NamedTuple):
     score: float = math.nan
     predicted: tuple[int, ...] = ()
     """Detections per class, if a detector saw the frame."""
+    box: tuple[float, ...] = ()
+    """If only a region is picked, it lies around this detection. `predicted` then counts that alone."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,16 @@ class Selection:
 
     @property
     def ids(self) -> list[str]:
-        return [frame.id for frame in self.frames]
+        return list(dict.fromkeys(frame.id for frame in self.frames))
+
+    @property
+    def regions(self) -> dict[str, Rows]:
+        """By frame, where only regions are picked."""
+        regions: dict[str, Rows] = {}
+        for pick in self.frames:
+            if pick.box:
+                regions.setdefault(pick.id, []).extend(map(tuple, region_around(as_boxes([pick.box])).tolist()))
+        return regions
 
     def first(self, count: int) -> Self:
         return replace(self, frames=self.frames[:count])
@@ -53,10 +67,16 @@ class Selection:
         else:
             (folder / "stages.csv").unlink(missing_ok=True)
         rows = (
-            [_as_text(frame_id), "" if math.isnan(score) else f"{score:.6g}", *(predicted or [""] * len(self.classes))]
-            for frame_id, score, predicted in self.frames
+            [
+                _as_text(frame_id),
+                "" if math.isnan(score) else f"{score:.6g}",
+                *(predicted or [""] * len(self.classes)),
+                *(f"{value:.2f}" for value in region_around(as_boxes([box] if box else [])).flat),
+            ]
+            for frame_id, score, predicted, box in self.frames
         )
         header = ["frame_id", "score", *(f"predicted_{name}" for name in self.classes)]
+        header += [f"region_{name}" for name in _BOX_COLUMNS if self.regions]
         _write_csv(folder / "selection.csv", header, rows)
 
 

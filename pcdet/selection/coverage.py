@@ -34,8 +34,8 @@ class Sightings(NamedTuple):
 class _Novelty:
     """Each sighting's distance from the nearest covered look, updated only when it is asked for."""
 
-    def __init__(self, pool: Sightings, bought: Sightings) -> None:
-        self._pool = pool
+    def __init__(self, pool: Sightings, bought: Sightings, whole_frames: bool) -> None:
+        self._pool, self._whole_frames = pool, whole_frames
         self._scenes, self._places = bought.scenes, bought.places[bought.covers]
         self._scene_of_place = bought.covers.nonzero()[0]
         self._squares, self._compared = np.ones(pool.covers.shape, np.float32), np.zeros(len(pool.scenes), int)
@@ -54,7 +54,7 @@ class _Novelty:
         owners = self._scene_of_place[unseen]
         gaps = self._scenes[owners[0] :] - self._pool.scenes[frame]
         between_scenes = np.vecdot(gaps, gaps)[owners - owners[0]]
-        ceiling = min(1, _SCENE_LEEWAY**2 * between_scenes.min())
+        ceiling = min(1, _SCENE_LEEWAY**2 * between_scenes.min()) if self._whole_frames else 1
         alike = between_scenes < ceiling
         (x, y), (own_x, own_y) = self._places[unseen][alike].T, self._pool.places[frame].T[..., None]
         nearest = ((x - own_x) ** 2 + (y - own_y) ** 2 + between_scenes[alike]).min(1, initial=ceiling)
@@ -62,13 +62,16 @@ class _Novelty:
         return self._squares[frame] ** 2
 
 
-def cover_cheaply(pool: Sightings, bought: Sightings, stock: np.ndarray, costs: np.ndarray, count: int) -> Chosen:
+def cover_cheaply(
+    pool: Sightings, bought: Sightings, stock: np.ndarray, costs: np.ndarray, count: int, whole_frames: bool = True
+) -> Chosen:
     """Greedily add the frame that most raises Σ_c ln(stock_c + new objects of class c) for its cost.
 
     A frame's gain can only shrink, so it is compared with what was bought only when its old gain leads.
+    Without `whole_frames`, each row is a single sighting, and buying it says nothing of the rest of its scene.
     """
     count = min(count, len(costs))
-    novelty, objects = _Novelty(pool, bought), pool.chances.sum(1, dtype=float)
+    novelty, objects = _Novelty(pool, bought, whole_frames), pool.chances.sum(1, dtype=float)
     taken, picks = np.zeros(len(costs), bool), []
 
     def gain(frames: int | slice) -> np.ndarray:

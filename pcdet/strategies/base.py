@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,10 +26,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from pcdet.config.schema import Config
-    from pcdet.strategies.pool import LabelledSet, Pool
+    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
     from pcdet.strategies.view import View
 
 logger = logging.getLogger(__name__)
+
+_SPARE_FRAMES = 2
+"""The best frames may hold fewer boxes than most, so this many times as many are chosen."""
 
 
 class Signal(Flag):
@@ -50,7 +54,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Picks:
-    """A strategy's answer. Frames are given by their positions in the pool."""
+    """A strategy's answer. Frames are given by their positions in the pool, and boxes by theirs in `pool.boxes`."""
 
     positions: np.ndarray | Sequence[int]
     """The best comes first. If there are too few, random frames make up the number."""
@@ -96,6 +100,13 @@ class Strategy(Section):
     @abstractmethod
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks: ...
 
+    def select_boxes(self, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        """With `active.unit: boxes`, pick positions in `pool.boxes`. By default, they are those of the best frames."""
+        frames = np.unique(pool.boxes.frames)
+        wanted = min(len(frames), math.ceil(_SPARE_FRAMES * count * len(frames) / len(pool.boxes.frames)))
+        best = frames[np.asarray(self.select(pool.subset(frames), labelled, wanted, rng).positions, int)]
+        return Picks([position for frame in best for position in np.flatnonzero(pool.boxes.frames == frame)])
+
 
 class RankingStrategy(Strategy):
     """Scores each frame on its own, and picks the best."""
@@ -107,13 +118,30 @@ class RankingStrategy(Strategy):
         """(frames,). A frame that scores NaN goes last."""
 
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
-        scores = pool.map(self.score).astype(float)
+        return self._best(pool.map(self.score), count)
+
+    def _best(self, scores: np.ndarray, count: int) -> Picks:
+        scores = scores.astype(float)
         if scores.ndim != 1:
             raise UserError(f"Strategy '{self.name}' must score each frame with one number, not {scores.shape[1:]}.")
         best = top_k(-scores if self.lowest_first else scores, count)
         if unscored := np.isnan(scores[best]).sum():
             logger.warning("%s fell back to random order for %d frames that it could not score.", self.name, unscored)
         return Picks(best, scores[best])
+
+
+class BoxStrategy(RankingStrategy):
+    """Scores each detection on its own. Where frames are bought, a frame has the mean score of its detections."""
+
+    @abstractmethod
+    def score_boxes(self, view: View) -> Tensor:
+        """(frames, R). Only the rows that are detections count."""
+
+    def score(self, view: View) -> Tensor:
+        return view.mean_over_detections(self.score_boxes(view))
+
+    def select_boxes(self, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        return self._best(pool.map_boxes(self.score_boxes), count)
 
 
 class DropoutStrategy(Strategy):
@@ -137,3 +165,8 @@ class DropoutStrategy(Strategy):
 def create_strategy(config: Config) -> Strategy:
     load_plugins(config.plugins)
     return STRATEGIES[config.active.strategy.name].from_config(config)
+
+
+def signals_needed(strategy: Strategy, config: Config) -> Signal:
+    """Regions lie around detections, whoever picks among them."""
+    return strategy.needs | (Signal.DETECTIONS if config.active.unit == "boxes" else Signal.NONE)

@@ -9,7 +9,7 @@ import numpy as np
 from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
-    from pcdet.strategies.pool import LabelledSet, Pool
+    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
 
 
 class Random(Strategy):
@@ -24,3 +24,6 @@ class Random(Strategy):
     def select(self, pool: Pool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
         # A pool is already in a seeded random order.
         return Picks(range(count))
+
+    def select_boxes(self, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        return Picks(rng.permutation(len(pool.boxes.frames))[:count])

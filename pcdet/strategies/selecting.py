@@ -17,7 +17,8 @@ from pcdet.progress import collecting_warnings
 from pcdet.runs.selection import PickedFrame, Selection
 from pcdet.seeding import derive_seed
 from pcdet.strategies import Picks, Strategy, create_strategy
-from pcdet.strategies.pool import LabelledSet, Pool
+from pcdet.strategies.base import signals_needed
+from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
 from pcdet.strategies.scanner import Scanner
 from pcdet.strategies.sources import Source, require_signals
 from pcdet.structures.boxes import Labels
@@ -34,12 +35,13 @@ def select_frames(
     count: int,
     round_index: int,
 ) -> Selection:
-    """Pick `count` distinct frames of the pool, or all that it has, with the configured strategy."""
+    """Pick `count` distinct frames or regions of the pool, or all that it has, with the configured strategy."""
     strategy = create_strategy(config)
-    require_signals(source, strategy.needs, strategy.name)
+    require_signals(source, signals_needed(strategy, config), strategy.name)
     scanner = Scanner(config, source, scans, derive_seed(config.seed, "select", round_index))
     with _frozen(source if isinstance(source, Detector) else None), collecting_warnings(__package__) as warnings:
-        selection = run_strategy(strategy, scanner, pool_ids, labelled, count)
+        run = _pick_boxes if config.active.unit == "boxes" else run_strategy
+        selection = run(strategy, scanner, pool_ids, labelled, count)
     return replace(selection, notes=tuple(warnings))
 
 
@@ -70,6 +72,29 @@ def run_strategy(
     return Selection(tuple(frames), pool.classes, stages)
 
 
+def _pick_boxes(
+    strategy: Strategy, scanner: Scanner, pool_ids: Iterable[str], labels: Mapping[str, Labels], count: int
+) -> Selection:
+    pool, labelled = BoxPool(scanner, scanner.with_points(sorted(pool_ids)), labels), LabelledSet(scanner, labels)
+    if not pool or not len(pool.boxes.frames):
+        logger.warning("The detector finds nothing new in the pool, so there is no region to ask for.")
+        return Selection((), pool.classes)
+    rng, boxes = np.random.default_rng(scanner.seed), pool.boxes
+    count = min(count, len(boxes.frames))
+    strategy.fit(labelled, rng)
+    picks = _completed(strategy.name, strategy.select_boxes(pool, labelled, count, rng), len(boxes.frames), count)
+    _warn_of_unseen_classes(strategy.name, pool)
+    assert picks.scores is not None
+    alone = np.eye(len(pool.classes), dtype=int).tolist()
+    chosen = (
+        PickedFrame(
+            pool.ids[boxes.frames[row]], score, tuple(alone[boxes.classes[row]]), tuple(boxes.geometry[row].tolist())
+        )
+        for row, score in zip(picks.positions, picks.scores, strict=True)
+    )
+    return Selection(tuple(chosen), pool.classes)
+
+
 def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
     """Checked, with a score for each, and cut or filled to the count."""
     if not isinstance(picks, Picks):
@@ -85,7 +110,7 @@ def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
         logger.warning("%s gave all its picks the same score, %g, so the score did not choose them.", name, scores[0])
     filling = unpicked[: max(0, count - len(positions))]
     if len(filling):
-        logger.warning("%s fell back to random order for the last %d frames.", name, len(filling))
+        logger.warning("%s fell back to random order for the last %d picks.", name, len(filling))
     scores = np.r_[scores, np.full(len(filling), math.nan)]
     return Picks(np.r_[positions, filling][:count].astype(int), scores[:count].tolist(), picks.stages)
 

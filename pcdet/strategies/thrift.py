@@ -13,7 +13,7 @@ from pcdet.strategies.base import Picks, Signal, Strategy
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from pcdet.strategies.pool import LabelledSet, Pool
+    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
     from pcdet.strategies.view import View
     from pcdet.structures.batches import Frames
 
@@ -27,6 +27,7 @@ _HEAD_START = 5.0
 _FAINT = 0.02
 """A sighting with less chance than this covers nothing."""
 _LEAST_RADIUS = 0.5
+_ENOUGH_POINTS = 50
 _CELL, _CELLS = 8.0, 8
 """A scene counts points in cells of so many metres, on a grid that repeats after so many."""
 _LEAST_SPREAD = 0.1
@@ -63,10 +64,31 @@ class Thrift(Strategy):
         boxes, *columns = pool.map_many(self._describe)
         sightings = Sightings(*columns)
         bought = Sightings(*(labelled.map_many(self._describe)[1:] or [column[:0] for column in columns]))
-        spread = max(sightings.scenes.var(0, dtype=float).sum() ** 0.5, _LEAST_SPREAD)
-        sightings, bought = (each._replace(scenes=each.scenes / np.float32(spread)) for each in (sightings, bought))
         costs = self.frame_cost + boxes * ("cost" in self.parts)
-        return Picks(*cover_cheaply(sightings, bought, self._as_valued(self._stock), costs, count))
+        return Picks(*cover_cheaply(*_in_spreads(sightings, bought), self._as_valued(self._stock), costs, count))
+
+    def select_boxes(self, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
+        """A box teaches most if the detector doubts it, and if it has points enough to be pasted."""
+        boxes, is_novel = pool.boxes, "novelty" in self.parts
+        points, scenes = np.split(pool.map_boxes(_points_and_scene), [1], axis=1)
+        chances = self._as_valued(boxes.scores[:, None] * np.eye(len(pool.classes))[boxes.classes])[:, None]
+        sightings = Sightings(
+            chances, np.full((len(scenes), 1), is_novel), boxes.geometry[:, None, :2] / self.reach, scenes
+        )
+
+        known = [labelled.labels[frame_id] for frame_id in labelled.ids]
+        looks = [one.geometry if one.regions is None else one.regions for one in known]
+        places = np.concatenate([boxes.geometry[:0], *looks])[:, None, :2] / self.reach
+        their_scenes = labelled.map(lambda view: _scenes(view.frames)) if known else scenes[:0]
+        their_scenes = their_scenes.repeat(list(map(len, looks)), axis=0)
+        bought = Sightings(chances[:0], np.full((len(places), 1), is_novel), places, their_scenes)
+
+        prices = boxes.scores + pool.empty_cost * (1 - boxes.scores) if "cost" in self.parts else 1
+        lessons = np.sqrt(np.maximum(1 - boxes.scores, _FAINT)) * np.clip(points[:, 0] / _ENOUGH_POINTS, _FAINT, 1)
+        stock = self._as_valued(self._stock)
+        return Picks(
+            *cover_cheaply(*_in_spreads(sightings, bought), stock, prices / lessons, count, whole_frames=False)
+        )
 
     def _describe(self, view: View) -> list[Tensor]:
         """Each frame's expected boxes, then the fields of its `Sightings`."""
@@ -91,6 +113,19 @@ class Thrift(Strategy):
     def _as_valued(self, per_class: Amounts) -> Amounts:
         """Without scarcity, all classes are one."""
         return per_class if "scarcity" in self.parts else per_class.sum(-1)[..., None]
+
+
+def _in_spreads(pool: Sightings, bought: Sightings) -> tuple[Sightings, Sightings]:
+    spread = np.float32(max(pool.scenes.var(0, dtype=float).sum() ** 0.5, _LEAST_SPREAD))
+    return pool._replace(scenes=pool.scenes / spread), bought._replace(scenes=bought.scenes / spread)
+
+
+def _points_and_scene(view: View) -> Tensor:
+    """(frames, R, 1 + cells): each detection's number of points, and then its frame's scene."""
+    import torch
+
+    counts = view.point_counts[..., None].float()
+    return torch.cat([counts, _scenes(view.frames)[:, None].expand(-1, counts.shape[1], -1)], -1)
 
 
 def _peaks(view: View) -> Tensor:

@@ -45,7 +45,7 @@ def _planned(run: StudyRun) -> str:
     work = f"{config.model.name}, all labels, {length}"
     if run.has_rounds:
         options = (format_yaml({name: value}).strip() for name, value in active.strategy.options.items())
-        frames = f"{active.initial} + {active.rounds} × {active.per_round} frames"
+        frames = f"{active.initial} + {active.rounds} × {active.per_round} {active.unit}"
         frames += f" up to {active.box_budget} boxes" if active.box_budget else ""
         work = ", ".join([config.model.name, frames, length, active.strategy.name, *options])
     return work + (" (finished)" if run.is_finished() else " (begun)" if run.folder.exists() else "")

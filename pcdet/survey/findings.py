@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcdet.annotation.classes import require_tool_names
+from pcdet.annotation.classes import names_in_packages, require_tool_names
 from pcdet.config.data import DataConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset
@@ -57,7 +57,7 @@ def find_all(config: Config, dataset: Dataset, frames: Frames) -> Iterator[Findi
         yield from _stray_labels(dataset)
     if config.data.asks_people:
         tool, active = TOOLS[config.active.tool](), config.active
-        yield from _refusal(lambda: require_tool_names(tool, config.data.classes, active.tool_classes))
+        yield from _refusal(lambda: require_tool_names(tool, names_in_packages(config), active.tool_classes))
 
 
 def listed(messages: Sequence[str], stops: bool) -> Iterator[Finding]:

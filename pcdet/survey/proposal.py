@@ -145,7 +145,7 @@ def propose(
         return read_cloud(folder.cloud(frame_id), bin_columns).points
 
     def written(frame_id: str) -> np.ndarray:
-        return read_boxes(folder.label_file(frame_id)).geometry
+        return read_boxes(folder.label_file(frame_id)).objects
 
     judged = {folder.cloud(frame_id): points_of(frame_id) for frame_id in spread(list(sweeps), JUDGED)}
     require_upright(judged, max_tilt, "raise --max-tilt")

@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 
 from pcdet import import_labels, load_config, train, train_active
-from pcdet.active import loop
 from pcdet.active.people import spread_out
 from pcdet.annotation.exchange import read_export
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
-from pcdet.engine import training
+from pcdet.engine import self_training, training
 from pcdet.errors import UserError
 from tests.fixtures.people import add_clouds, export, people_config, picks, truth
 from tests.fixtures.runs import every_file, interrupt, read_csv, results
@@ -37,8 +36,8 @@ def send(run, tmp_path_factory):
 @pytest.fixture
 def trained_on(monkeypatch):
     """The labels of each training, as it starts."""
-    seen, original = [], loop.train_detector
-    monkeypatch.setattr(loop, "train_detector", lambda *args: seen.append(dict(args[2])) or original(*args))
+    seen, original = [], self_training.train_detector
+    monkeypatch.setattr(self_training, "train_detector", lambda *args: seen.append(dict(args[2])) or original(*args))
     return seen
 
 

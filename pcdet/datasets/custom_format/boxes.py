@@ -22,6 +22,8 @@ from pcdet.structures.boxes import EVERYWHERE, MIN_SIZE, OTHER_CLASS, Boxes, Cov
 logger = logging.getLogger(__name__)
 
 MAX_BOXES, MAX_CLASSES = 10_000, 200
+REGION, AS_REGION = "LabelInside", "role=region"
+"""In a package, a box of this class and with this pair marks a region that is asked for."""
 NUMBERED = "If the number is a track's id, write it as in `Car track=4`."
 _MAX_CHARACTERS = 1000 * MAX_BOXES
 _MAX_VALUE = 1e8
@@ -46,6 +48,12 @@ class NamedBoxes:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def objects(self) -> np.ndarray:
+        """The geometry, without the boxes that have a role."""
+        roles = [row for row, pairs in enumerate(self.attributes) if "role=" in pairs]
+        return np.delete(self.geometry, roles, axis=0)
 
     @classmethod
     def of(cls, boxes: Boxes, classes: Sequence[str]) -> Self:
@@ -80,6 +88,10 @@ class Box(NamedTuple):
     heading: float
     name: str
     attributes: str = ""
+
+    @property
+    def is_region(self) -> bool:
+        return AS_REGION in self.attributes.split()
 
 
 def unpacked(boxes: NamedBoxes) -> tuple[Box, ...]:

@@ -18,6 +18,7 @@ from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.conventions import Reading, converted
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
+from pcdet.datasets.custom_format.regions import open_regions, sent_boxes
 from pcdet.errors import UserError, sample_of
 from pcdet.files import creating, digest, file_digest
 from pcdet.records import Record, Version, format_of
@@ -67,8 +68,11 @@ class Imports:
                 for name, found in packaged_clouds(one).items()
             }
         requests = read_requests(folder.parent) if folder else []
-        self.asked = [frame_id for request in requests for frame_id in request.ids]
-        self.prelabels = {name: [Box(*row) for row in rows] for one in requests for name, rows in one.prelabels.items()}
+        self.asked = list(dict.fromkeys(frame_id for request in requests for frame_id in request.ids))
+        self.prelabels: dict[str, list[Box]] = {}
+        """Each frame has all that went out with it, the marks of regions included."""
+        for frame_id, boxes in chain.from_iterable(sent_boxes(request).items() for request in requests):
+            self.prelabels.setdefault(frame_id, []).extend(boxes)
         if folder:
             for number, path in sorted((int(path.name), path) for path in folder.glob("*") if path.name.isdecimal()):
                 self._add(number, path)
@@ -189,8 +193,15 @@ class LabelStore:
         return files[-1] if (files := self.imports.files.get(frame_id)) else self._folder.label_file(frame_id)
 
     def pending(self) -> list[str]:
-        """The frames that people have been asked for, and have yet to label."""
-        return [one for one in self.imports.asked if one not in self.imports.skipped and not self.has_labels(one)]
+        """The frames that people have been asked for, and have yet to label, whole or in some region."""
+        asked = (frame_id for frame_id in self.imports.asked if frame_id not in self.imports.skipped)
+        return [one for one in asked if not self.has_labels(one) or self.open_regions(one)]
+
+    def open_regions(self, frame_id: str, sent: Sequence[Box] | None = None) -> list[Box]:
+        """The regions that have not come back, of all that went out or of those among `sent`."""
+        sent = self.imports.prelabels.get(frame_id, ()) if sent is None else sent
+        is_answered = any(box.is_region for box in sent) and self.has_labels(frame_id)
+        return open_regions(sent, unpacked(self.boxes(frame_id)) if is_answered else None)
 
     def remember(self, ids: Sequence[str]) -> None:
         """Tie these frames to the clouds that they have now."""
@@ -210,6 +221,9 @@ class LabelStore:
         """A package's files may have been copied in among the user's labels."""
         if frame_id in self.imports.files or frame_id in self.imports.skipped or frame_id not in self._folder.names:
             return False
-        return self._folder.label_files(frame_id) != [] and same_boxes(
-            unpacked(read_boxes(self._folder.label_file(frame_id))), self.imports.prelabels[frame_id]
-        )
+        if not self._folder.label_files(frame_id):
+            return False
+        boxes, sent = unpacked(read_boxes(self._folder.label_file(frame_id))), self.imports.prelabels[frame_id]
+        # With regions, each pre-label stands for an answer of its own.
+        ours = [box for box in sent if not box.is_region] if any(box.is_region for box in sent) else []
+        return same_boxes(boxes, sent) or any(same_boxes([box], [other]) for box in boxes for other in ours)

@@ -12,7 +12,7 @@ from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
 from pcdet.datasets.samples import crop, learnable
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.evaluation.scores import Scores, simulation_notes
-from pcdet.ops.geometry import enclosing_box, points_per_box
+from pcdet.ops.geometry import points_per_box
 from pcdet.structures.boxes import OTHER_CLASS, Coverage, Detections, Labels
 
 logger = logging.getLogger(__name__)
@@ -66,11 +66,7 @@ def _plain_options(dataset: Dataset) -> PlainApConfig:
 
 def _in_coverage(found: Detections, coverage: Coverage | None) -> Detections:
     """Nothing is known of a detection outside the part of its frame that was labelled."""
-    if coverage is None:
-        return found
-    columns = (np.c_[boxes[:, :5], np.full(len(boxes), 1e6), boxes[:, 6]].astype(np.float32) for boxes in coverage)
-    in_region, is_ignored = (enclosing_box(found.geometry, boxes) >= 0 for boxes in columns)
-    return found[in_region & ~is_ignored]
+    return found if coverage is None else found[coverage.holds(found.geometry)]
 
 
 def write_predictions(folder: Path, detections: Mapping[str, Detections], classes: Sequence[str]) -> None:

@@ -82,6 +82,16 @@ def balance_table(group: Group) -> Table:
     return Table("Queried boxes by class", header, rows, note)
 
 
+def regions_table(group: Group) -> Table:
+    rows = []
+    for variant in group.variants:
+        lasts = ((run.summary, run.summary.last) for run in variant.runs)
+        counts = [(last.frames, last.regions, last.empty_regions, last.boxes, run.cost(last)) for run, last in lasts]
+        rows.append([variant.name, *(f"{mean:,.1f}" for mean in np.mean(counts, axis=0))])
+    header = ["Strategy", "Frames opened", "Regions", "Empty regions", "Boxes", "Cost"]
+    return Table("Regions and their cost", header, rows, f"Means over seeds, after the last round. {group.cost.method}")
+
+
 def plot_balance(group: Group) -> Figure:
     classes, variants = group.config.data.classes, group.variants
     sheet = Sheet(0.5 + _ROW * len(variants), _class_legend(classes), group.simulated)

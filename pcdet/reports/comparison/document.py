@@ -14,7 +14,7 @@ from pcdet.reports.comparison.published import PaperProtocol, nearest_protocol
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import savings_blocks
 from pcdet.reports.figures import as_pdf, as_png, as_svg, styled
-from pcdet.reports.measures import BOXES, FRAMES, Budget
+from pcdet.reports.measures import COST, FRAMES, Budget
 from pcdet.reports.page import Block, Listing, Note, PagePart, PageSection, Picture, render
 from pcdet.reports.tables import Table, as_latex, as_markdown
 
@@ -22,7 +22,7 @@ PAGE = "report.html"
 
 _POINTS = (
     "A point is one round's mean over seeds, with ± one standard deviation of AP around it. "
-    "A hollow one lacks some seeds. The initial set is not counted."
+    "A hollow one lacks some seeds."
 )
 
 
@@ -43,7 +43,9 @@ class Chapter:
     @cached_property
     def budgets(self) -> tuple[Budget, Budget]:
         boxes = (
-            standings.default_budget(self.group, self.protocol) if self.boxes is None else Budget("boxes", self.boxes)
+            standings.default_budget(self.group, self.protocol)
+            if self.boxes is None
+            else Budget(self.group.cost.unit, self.boxes)
         )
         return boxes, standings.last_common_frames(self.group)
 
@@ -67,7 +69,9 @@ class Chapter:
             return
         if group.variants:
             figure = plot_headline(group)
-            picture = self._picture("map", figure, f"The class mean of {group.metric.description}. {_POINTS}")
+            picture = self._picture(
+                "map", figure, f"The class mean of {group.metric.description}. {_POINTS} {group.cost.method}"
+            )
             yield replace(picture, files={**picture.files, self._name("map", "png"): as_png(figure)})
         for budget in (boxes, frames) if group.variants else (boxes,):
             yield standings.main_table(group, budget, self.protocol)
@@ -77,8 +81,10 @@ class Chapter:
         yield from metric_notes(group)
 
     def _classes(self) -> Iterator[Block]:
-        for cost in BOXES, FRAMES:
-            caption = f"AP by class and {self.group.metric.aspect}, against {cost.label.lower()}. {_POINTS}"
+        for cost in self.group.cost, FRAMES:
+            caption = (
+                f"AP by class and {self.group.metric.aspect}, against {cost.label.lower()}. {_POINTS} {cost.method}"
+            )
             yield self._picture(f"ap_by_{cost.unit}", plot_classes(self.group, cost), caption)
         if len(self.group.scored_classes) > MAX_CLASSES or len(self.group.metric.plotted) > MAX_LEVELS:
             yield Note(f"The figures have room for {MAX_CLASSES} classes and {MAX_LEVELS} ranges. The table has all.")
@@ -89,6 +95,8 @@ class Chapter:
         group = self.group
         yield self._picture("class_balance", bought.plot_balance(group), "Each strategy's queried boxes, by class.")
         yield bought.balance_table(group)
+        if group.cost is COST:
+            yield bought.regions_table(group)
         if reasons := dict.fromkeys(reason for reason in self.samples.values() if isinstance(reason, str)):
             yield Note("Point densities and pictures need the data, and some could not be read:", list(reasons), True)
         if samples := {variant: one for variant, one in self.samples.items() if isinstance(one, bought.Purchases)}:

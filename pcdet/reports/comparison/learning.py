@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.estimates import Estimate
 from pcdet.reports.figures import INK, QUIET, Line, Look, Panel, Point, nth_look, plot_curves
-from pcdet.reports.measures import BOXES, FRAMES, Cost, Measure, class_ap, mean_ap
+from pcdet.reports.measures import FRAMES, Cost, Measure, class_ap, mean_ap
 
 MAX_CLASSES, MAX_LEVELS = 12, 5
 
@@ -33,7 +33,7 @@ def looks(group: Group) -> Mapping[Variant, Look]:
 
 
 def plot_headline(group: Group) -> Figure:
-    panels = [Panel(list(_lines(group, cost, mean_ap)), cost.label, "mAP (%)") for cost in (BOXES, FRAMES)]
+    panels = [Panel(list(_lines(group, cost, mean_ap)), cost.label, "mAP (%)") for cost in (group.cost, FRAMES)]
     return plot_curves([panels], 2.1, group.simulated)
 
 

@@ -9,7 +9,7 @@ from pcdet.errors import UserError
 from pcdet.reports.comparison.bought import THUMBNAILS, BoughtFrame, Purchases
 from pcdet.reports.comparison.runs import Group, Run, Variant
 from pcdet.run_files import IMPORTS, VAL_IDS
-from pcdet.runs.rounds import digest_of
+from pcdet.runs.rounds import as_boxes, digest_of
 
 MAX_FRAMES_EACH, MAX_FRAMES = 100, 600
 
@@ -28,7 +28,10 @@ def sample_purchases(group: Group) -> dict[Variant, Purchases | str]:
 
     def read(pick: _Pick) -> BoughtFrame:
         dataset = data_of(pick.run)
-        return BoughtFrame.of(dataset.scans.points(pick.frame_id), dataset.labels(pick.frame_id), dataset.config.range)
+        labels = dataset.labels(pick.frame_id)
+        if regions := pick.run.rounds[pick.round].asked.get(pick.frame_id):
+            labels = labels.within(as_boxes(regions))
+        return BoughtFrame.of(dataset.scans.points(pick.frame_id), labels, dataset.config.range)
 
     samples: dict[Variant, Purchases | str] = {}
     for variant in group.variants:

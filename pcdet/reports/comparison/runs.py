@@ -9,7 +9,7 @@ from typing import Any
 from pcdet.config.schema import Config
 from pcdet.config.section import Role
 from pcdet.config.settings import Setting, Settings
-from pcdet.reports.measures import Metric, metric_of
+from pcdet.reports.measures import Cost, Metric, box_cost, metric_of
 from pcdet.reports.summary import RoundSummary, RunSummary
 from pcdet.runs.fingerprints import Fingerprint
 from pcdet.runs.manifest import Manifest
@@ -139,6 +139,11 @@ class Group:
     @cached_property
     def simulated(self) -> bool:
         return any(run.summary.simulated for run in self.runs)
+
+    @property
+    def cost(self) -> Cost:
+        """How its boxes are counted."""
+        return box_cost(run.summary for variant in self.variants for run in variant.runs)
 
     @cached_property
     def metric(self) -> Metric:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from pcdet.reports.comparison.runs import Group, Run, Variant
 from pcdet.reports.estimates import Curve, Estimate
-from pcdet.reports.measures import BOXES, Budget, mean_ap
+from pcdet.reports.measures import Budget, Cost, mean_ap
 from pcdet.reports.page import Note
 from pcdet.reports.tables import NOTHING, Table, number
 
 _METHOD = (
     "In each seed, both curves are read where they first reach the target, linearly between rounds, so Random "
     "needs fewer boxes than it bought if it was as good earlier. Figures are "
-    "means over seeds, with Student's 95% interval where there are two or more. Boxes are queried boxes."
+    "means over seeds, with Student's 95% interval where there are two or more."
 )
 _REMARKS = {
     "void": "A seed is void if Random was at the target before it queried a box.",
@@ -23,7 +23,7 @@ _REMARKS = {
 
 @dataclass(frozen=True)
 class SeedSaving:
-    """One seed's two curves, of mAP against queried boxes, and the mAP that they seed to."""
+    """One seed's two curves, of mAP against boxes, and the mAP that they are to reach."""
 
     seed: int
     ours: Curve
@@ -98,11 +98,11 @@ class Saving:
         return Estimate.of(seed.reference_needs for seed in self.counted).mean
 
 
-def saving(variant: Variant, reference: Variant, lower_final: bool = False) -> Saving:
+def saving(variant: Variant, reference: Variant, cost: Cost, lower_final: bool = False) -> Saving:
     """The target is the reference's final mAP or, with `lower_final`, the lower of the two, which both reach."""
     by_seed = []
     for run, other in _pairs(variant, reference):
-        ours, theirs = (BOXES.curve(one.summary, mean_ap) for one in (run, other))
+        ours, theirs = (cost.curve(one.summary, mean_ap) for one in (run, other))
         if ours.points and theirs.points:
             by_seed.append(
                 SeedSaving(run.seed, ours, theirs, min(ours.final, theirs.final) if lower_final else theirs.final)
@@ -142,13 +142,13 @@ def savings_blocks(group: Group) -> Iterator[Table | Note]:
         return
     if len([variant for variant in group.variants if variant.first.is_random]) > 1:
         yield Note("Each is held against:", [f"{one.name}: {other.name}" for one, other in references.items()])
-    savings = {variant: saving(variant, other) for variant, other in references.items()}
-    yield _table("Boxes saved in reaching Random's final mAP", savings, _METHOD)
+    savings = {variant: saving(variant, other, group.cost) for variant, other in references.items()}
+    yield _table("Boxes saved in reaching Random's final mAP", savings, f"{_METHOD} {group.cost.method}")
     short = [variant for variant, found in savings.items() if found.reached < len(found.counted)]
     if short:
-        lower = {variant: saving(variant, references[variant], lower_final=True) for variant in short}
+        lower = {variant: saving(variant, references[variant], group.cost, lower_final=True) for variant in short}
         note = "For those that stop short of Random's final mAP, each seed's target is the lower of the two final mAPs."
-        yield _table("Boxes saved in reaching the lower final mAP", lower, f"{note} {_METHOD}")
+        yield _table("Boxes saved in reaching the lower final mAP", lower, f"{note} {_METHOD} {group.cost.method}")
 
 
 def _table(title: str, savings: Mapping[Variant, Saving], note: str) -> Table:

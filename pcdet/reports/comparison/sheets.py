@@ -57,7 +57,7 @@ def _origin(group: Group) -> Row:
 
 def _saving_rows(group: Group) -> Iterator[Row]:
     for variant, reference in permutations(group.variants, 2):
-        found = saving(variant, reference)
+        found = saving(variant, reference, group.cost)
         share, boxes = found.share_of_spent, found.boxes
         yield {
             **_pair(variant, reference),
@@ -74,7 +74,7 @@ def _saving_rows(group: Group) -> Iterator[Row]:
 
 def _seed_rows(group: Group) -> Iterator[Row]:
     for variant, reference in permutations(group.variants, 2):
-        for seed in saving(variant, reference).by_seed:
+        for seed in saving(variant, reference, group.cost).by_seed:
             yield {
                 **_pair(variant, reference),
                 "seed": seed.seed,

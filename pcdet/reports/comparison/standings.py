@@ -7,11 +7,11 @@ from pcdet.reports.comparison.published import PaperProtocol, PublishedRow, Resu
 from pcdet.reports.comparison.runs import Group, Variant
 from pcdet.reports.comparison.savings import baseline, gain
 from pcdet.reports.estimates import Estimate
-from pcdet.reports.measures import BOXES, FRAMES, Budget, Cost, Measure, class_ap, mean_ap
+from pcdet.reports.measures import FRAMES, Budget, Cost, Measure, class_ap, mean_ap
 from pcdet.reports.tables import NOTHING, Table
 
 _METHOD = (
-    "The initial set is not counted. Each seed is interpolated linearly between its two nearest rounds, and a seed "
+    "Each seed is interpolated linearly between its two nearest rounds, and a seed "
     "that stops short is left out, never extrapolated."
 )
 
@@ -26,12 +26,12 @@ class Column:
 
 def default_budget(group: Group, protocol: PaperProtocol | None) -> Budget:
     """The runs' own box budget, else a published one, else a round figure. Every finished run reaches it."""
-    reach = _common_reach(group, BOXES)
+    reach = _common_reach(group, group.cost)
     own = [run.config.active.box_budget for variant in group.variants for run in variant.runs]
-    published = [table.at.amount for table in _published(group, protocol) if table.at.cost is BOXES]
+    published = [table.at.amount for table in _published(group, protocol) if table.at.cost is group.cost]
     step = 10 ** max(0, len(str(reach)) - 2)
     amounts = (amount for amount in (*own, *published) if amount and amount <= reach)
-    return Budget("boxes", next(amounts, reach // step * step))
+    return Budget(group.cost.unit, next(amounts, reach // step * step))
 
 
 def last_common_frames(group: Group) -> Budget:
@@ -41,7 +41,7 @@ def last_common_frames(group: Group) -> Budget:
 def _common_reach(group: Group, cost: Cost) -> int:
     """A run that broke off early does not hold the others back."""
     begun = [run.summary for variant in group.variants for run in variant.runs if len(run.rounds) > 1]
-    return min((cost.spent(run, run.last) for run in [run for run in begun if run.finished] or begun), default=0)
+    return min((int(cost.spent(run, run.last)) for run in [run for run in begun if run.finished] or begun), default=0)
 
 
 def estimate(member: Variant, measure: Measure, budget: Budget) -> Estimate:
@@ -74,10 +74,11 @@ def main_table(group: Group, budget: Budget, protocol: PaperProtocol | None) -> 
         [member.name, _seeds(member, budget), *(estimate(member, one, budget).with_spread() for one in measures), *rest]
         for member, *rest in zip(group.members, *shown.values(), strict=True)
     ]
-    note = f"The score is {group.metric.description}, in percent: mean ± standard deviation over seeds.{_method(group)}"
+    note = f"The score is {group.metric.description}, in percent: mean ± standard deviation over seeds."
+    note += _method(group, budget)
     ends = [budget.cost.spent(run.summary, run.summary.last) for variant in group.variants for run in variant.runs]
     if ends and min(ends) < budget.amount:
-        note += f" The shortest run ends at {min(ends):,} queried {budget.unit}, and the longest at {max(ends):,}."
+        note += f" The shortest run ends at {min(ends):,} {budget.cost.noun}, and the longest at {max(ends):,}."
     if "Gain over Random" in shown:
         note += " The gain in mAP is paired by seed, with its 95% interval."
     title = f"AP at {budget}" if group.variants else "AP with all labels"
@@ -88,7 +89,7 @@ def level_table(group: Group, budget: Budget) -> Table:
     shown = columns(group)
     rows = [[member.name, *_means(member, shown, budget)] for member in group.members]
     title = f"AP by class and {group.metric.aspect}" + f" at {budget}" * bool(group.variants)
-    return _wide(title, shown, rows, f"Means over seeds.{_method(group)}")
+    return _wide(title, shown, rows, f"Means over seeds.{_method(group, budget)}")
 
 
 def published_tables(group: Group, protocol: PaperProtocol | None) -> Iterator[Table]:
@@ -100,7 +101,7 @@ def published_tables(group: Group, protocol: PaperProtocol | None) -> Iterator[T
             rows.append([f"{member.name}, ours (seeds: {_seeds(member, table.at)})", *_means(member, shown, table.at)])
             rows.append([f"{member.name}, published", *(f"{figure:.2f}" for figure in theirs)])
         title = "Ours and the published AP" + f" at {table.at}" * bool(group.variants)
-        yield _wide(title, shown, rows, f"From {table.source}.{_method(group)}")
+        yield _wide(title, shown, rows, f"From {table.source}.{_method(group, table.at)}")
 
 
 def _published(group: Group, protocol: PaperProtocol | None) -> dict[Results, list[tuple[Variant, PublishedRow]]]:
@@ -122,8 +123,8 @@ def _published_map(member: Variant, group: Group, budget: Budget, protocol: Pape
     return NOTHING
 
 
-def _method(group: Group) -> str:
-    return f" {_METHOD}" if group.variants else ""
+def _method(group: Group, budget: Budget) -> str:
+    return f" {budget.cost.method} {_METHOD}" if group.variants else ""
 
 
 def _gain(member: Variant, group: Group, budget: Budget) -> str:
