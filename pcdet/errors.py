@@ -1,6 +1,7 @@
 """The error that a user can put right."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,3 +25,12 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 def sample_of(ids: Sequence[str]) -> str:
     """The first few ids, for a message."""
     return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
+
+
+@contextmanager
+def judging(override: str = "set data.judge=false") -> Iterator[None]:
+    """Around checks that go by what is usual. Unusual data may be right, so a refusal says how to overrule it."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{error} If all is as it should be, {override}.") from None

@@ -7,9 +7,10 @@ from enum import Enum
 from pathlib import Path
 
 from pcdet.annotation.tool import BoxesByFrame, ReturnedFrame
-from pcdet.datasets.custom_format.boxes import Box, same_boxes, unpacked
+from pcdet.datasets.custom_format.boxes import Box, packed, same_boxes, unpacked
 from pcdet.datasets.custom_format.folder import frame_id
 from pcdet.datasets.custom_format.store import LabelStore
+from pcdet.datasets.readings import Reading, converted
 from pcdet.errors import UserError, sample_of
 
 _MAX_DEPTH = 8
@@ -56,6 +57,17 @@ class ImportRules:
         if versions := self.store.imports.versions(frame_id):
             return versions[-1]
         return unpacked(self.store.boxes(frame_id)) if self.store.has_labels(frame_id) else None
+
+    def converted(self, frame: ReturnedFrame, reading: Reading) -> ReturnedFrame:
+        """In our conventions. The boxes that went out with the frame, and are unchanged, are in those already."""
+        if not reading:
+            return frame
+        sent = [box for each in self.prelabels for box in each.get(frame.id, ())]
+        rows = zip(frame.boxes, converted(packed(frame.boxes).geometry, reading).tolist(), strict=True)
+        boxes = [
+            box if any(same_boxes([box], [ours]) for ours in sent) else Box._make([*row, *box[7:]]) for box, row in rows
+        ]
+        return frame._replace(boxes=boxes)
 
     def with_kept_attributes(self, frame: ReturnedFrame) -> ReturnedFrame:
         """Not every format has tracks and attributes. In a frame that brings none, an unchanged box keeps its own."""

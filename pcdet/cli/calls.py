@@ -68,7 +68,7 @@ def select(flags: Namespace) -> str:
 
 def init(flags: Namespace) -> str:
     output = flags.output or OUTPUT / flags.folder.resolve().name
-    names = "classes", "val_share", "bin_columns", "device", "force", "label_conventions", "max_tilt"
+    names = "classes", "val_share", "bin_columns", "device", "force", "label_conventions", "max_tilt", "judge"
     options = {name: getattr(flags, name) for name in names}
     table, config = pcdet.init(flags.folder, output, **options).table(), output / CONFIG
     return f"{table}\n\nWrote {config}. Next: pcdet check --cfg {shlex.quote(str(config))}"
@@ -96,7 +96,9 @@ def show(flags: Namespace) -> str:
 
 
 def import_labels(flags: Namespace) -> str:
-    options = {name: getattr(flags, name) for name in ("only", "skip", "ignore", "data", "replace")}
+    options = {
+        name: getattr(flags, name) for name in ("only", "skip", "ignore", "data", "replace", "label_conventions")
+    }
     consents = {name: getattr(flags, name) for name in ("accept_unchanged", "accept_empty", "overrule", "dry_run")}
     return pcdet.import_labels(flags.folder, flags.export, rename=dict(flags.rename), **options, **consents).table()
 

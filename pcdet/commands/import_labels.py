@@ -27,7 +27,8 @@ from pcdet.datasets.custom import Custom
 from pcdet.datasets.custom_format.boxes import REGION, packed
 from pcdet.datasets.custom_format.regions import open_regions
 from pcdet.datasets.custom_format.store import Imports, packaged_clouds
-from pcdet.errors import UserError, sample_of
+from pcdet.datasets.readings import parse_reading
+from pcdet.errors import UserError, judging, sample_of
 from pcdet.files import write_text
 from pcdet.run_files import CONFIG, IMPORTS, is_run, run_around
 from pcdet.runs.folder import locked
@@ -90,6 +91,7 @@ def import_labels(
     overrule: bool = False,
     data: Path | str | None = None,
     dry_run: bool = False,
+    label_conventions: str = "",
 ) -> Receipt:
     """Add a tool's export, or another run's imports, to `run`. All of it is checked before anything is written."""
     run = Path(run)
@@ -124,6 +126,7 @@ def import_labels(
     prelabels: list[BoxesByFrame] = [imports.prelabels, theirs.prelabels]
     prelabels += [record.prelabels for record in records]
     rules = ImportRules(store, prelabels, accept_unchanged, accept_empty, replace, overrule)
+    frames = [rules.converted(frame, parse_reading(label_conventions)) for frame in frames]
     judged = [
         judge(rules.with_kept_attributes(one), rules, bool(tool and tool.lists_untouched_frames)) for one in frames
     ]
@@ -137,15 +140,16 @@ def import_labels(
     taken = {frame.id: frame.boxes for frame in frames if verdicts[frame.id].is_taken}
     if export is not None and not overrule:
         require_upright(frame for frame in frames if frame.id in taken)
-        remedy = "Export them in a form that pcdet reads as meant, or add --overrule if they are right."
-        require_fit(
-            list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).objects, (), export, remedy
-        )
+        remedy = "Say so with --label-conventions '{}'." if not label_conventions else "Check --label-conventions."
+        with judging("add --overrule") if config.data.judge else suppress(UserError):
+            require_fit(
+                list(taken), dataset.scans.stored_points, lambda one: packed(taken[one]).objects, (), export, remedy
+            )
     skipped, folder = tuple(sorted(given_up - imports.skipped)), None
     if (taken or skipped) and not dry_run:
         for frame_id in taken:
             dataset.scans.digest(frame_id)  # A cloud that cannot be read must stop the import before it is written.
-        folder = imports.append(os.fsencode(export or "").decode(errors="replace"), taken, skipped)
+        folder = imports.append(os.fsencode(export or "").decode(errors="replace"), taken, skipped, overrule)
         store.remember(list(taken))
         _widen_range(run, config, dataset)
     resume = resume_command(run, config.plugins) + (f" --data {shlex.quote(str(data))}" if data else "")

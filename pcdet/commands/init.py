@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import cast, get_args
 
 from pcdet.commands.configs import load_config
-from pcdet.config.data import DEFAULT_TILT, Convention
+from pcdet.config.data import DEFAULT_TILT
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.conventions import Reading
-from pcdet.errors import UserError, suggest
+from pcdet.datasets.readings import parse_reading
+from pcdet.errors import UserError
 from pcdet.files import read_text, write_text
 from pcdet.run_files import CONFIG, VAL_IDS, is_run
 from pcdet.survey.grid import CPU, GPU, Hardware
@@ -27,6 +26,7 @@ def init(
     force: bool = False,
     label_conventions: str = "",
     max_tilt: float | None = None,
+    judge: bool = True,
 ) -> Proposal:
     """Measure the clouds in `folder`, and write `config.yaml` and `val_ids.txt` into `output`.
 
@@ -50,8 +50,9 @@ def init(
         val_share,
         bin_columns,
         _hardware(device),
-        _reading(label_conventions),
+        parse_reading(label_conventions),
         max_tilt or DEFAULT_TILT,
+        judge,
     )
     texts = {
         output / VAL_IDS: "".join(f"{frame_id}\n" for frame_id in proposal.validation.ids),
@@ -66,13 +67,6 @@ def init(
     for path, text in texts.items():
         write_text(path, text)
     return replace(proposal, outlook=_outlook(output / CONFIG, device))
-
-
-def _reading(text: str) -> Reading:
-    names = text.lower().replace(",", " ").split()
-    if unknown := [name for name in names if name not in get_args(Convention)]:
-        raise UserError(f"--label-conventions: '{unknown[0]}' is unknown. {suggest(unknown[0], get_args(Convention))}")
-    return cast(Reading, tuple(names))
 
 
 def _outlook(path: Path, device: str) -> str:

@@ -13,6 +13,7 @@ from pcdet.datasets.base import Dataset, Scans, open_dataset
 from pcdet.datasets.benchmark import TEST, Benchmark
 from pcdet.datasets.custom import Custom, CustomScans
 from pcdet.datasets.custom_format.folder import CloudFolder
+from pcdet.datasets.fitness import require_sound
 from pcdet.datasets.kitti import named_test_frames, with_test_set
 from pcdet.datasets.kitti_format.layout import TESTING, as_test_set
 from pcdet.datasets.waymo import Waymo
@@ -45,7 +46,7 @@ def predict(
     """
     paths = [Path(path) for path in ([clouds] if isinstance(clouds, str | Path) else clouds)]
     scans, ids, save = _frames(config.data, paths)
-    scans.check(ids)
+    require_sound(scans, ids, config.data)
     runtime = Runtime.from_config(config)
     detector = load_detector(config, Path(checkpoint), runtime, scans, ids)
     with nullcontext() if output is None else writing_into(Path(output), "predict", saved_names(ids)) as draft:

@@ -8,6 +8,7 @@ from pcdet.active.oracle import DatasetOracle, choose_originals
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset, open_dataset
 from pcdet.datasets.custom import Custom
+from pcdet.datasets.fitness import require_sound
 from pcdet.datasets.ids import read_ids
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.processes.jobs import on_all_processes
@@ -47,7 +48,7 @@ def select(
         require_signals(None, needs, strategy.name)
     dataset = open_dataset(config.data)
     pool_ids, labelled_ids = _split_frames(dataset, None if labelled is None else Path(labelled))
-    dataset.scans.check(pool_ids)
+    require_sound(dataset.scans, pool_ids, config.data)
     if len(pool_ids) < count and config.active.unit == "frames":
         logger.warning("The pool holds only %d frames, not the %d asked for: all are selected.", len(pool_ids), count)
     source: Source | None = None

@@ -9,6 +9,7 @@ from pcdet.config.data import KittiConfig
 from pcdet.config.schema import Config
 from pcdet.datasets.base import open_dataset
 from pcdet.datasets.benchmark import Benchmark
+from pcdet.datasets.fitness import require_sound
 from pcdet.datasets.kitti import with_test_set
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import detect
@@ -40,7 +41,7 @@ def test(config: Config, checkpoint: Path | str, output: Path | str) -> Scores:
     if isinstance(dataset, Benchmark):
         dataset.check_scoring()
         ids = ids if any(map(dataset.has_labels, ids)) else dataset.submission_ids()
-    dataset.scans.check(ids)
+    require_sound(dataset.scans, ids, config.data)
     detector = load_detector(config, Path(checkpoint), runtime, dataset.scans, ids)
     with writing_into(Path(output), "test", [METRICS, *saved_names(ids)]) as draft:
         logger.info("Testing %s on %d frames, on %s.", config.model.name, len(ids), runtime)

@@ -13,7 +13,13 @@ from pcdet.registry import DATASETS
 DEFAULT_IOU, DEFAULT_BANDS, DEFAULT_TILT = 0.5, (30.0, 50.0), 7.0
 
 Folder = Annotated[Path, AfterValidator(lambda folder: Path(os.path.expanduser(folder)))]  # noqa: PTH111
-Convention = Literal["degrees", "clockwise", "from_y", "width_first", "height_first", "underside", "top", "left_handed"]
+Convention = Literal[
+    "degrees", "clockwise", "from_y", "backwards", "underside", "top", "left_handed",
+    "width_first", "height_first", "sizes_lhw", "sizes_hlw", "sizes_whl",
+]  # fmt: skip
+SIZE_ORDERS: dict[Convention, str] = {
+    "width_first": "wlh", "height_first": "hwl", "sizes_lhw": "lhw", "sizes_hlw": "hlw", "sizes_whl": "whl",
+}  # fmt: skip
 Range = tuple[float, float, float, float, float, float]
 
 
@@ -40,6 +46,8 @@ class DataConfig(Section):
     """The intensities of such clouds, in any format, are divided by this and then clipped to between 0 and 1."""
     max_tilt: Annotated[float, Field(gt=0, le=90), Role.SETUP] = DEFAULT_TILT
     """Such clouds, and those in KITTI's layout, are refused if their ground is tilted by more degrees than this."""
+    judge: Annotated[bool, Role.SETUP] = True
+    """Clouds and labels that [look wrong](custom-data.md#clouds) stop a command. Turn it off if yours are right."""
 
     @property
     def asks_people(self) -> bool:
@@ -89,6 +97,8 @@ class ListedSplitsConfig(DataConfig):
 
 
 class KittiConfig(ListedSplitsConfig):
+    intensity_scale: PositiveFloat = 1
+    """The scans' intensities are divided by this."""
     camera_view_only: bool = True
     """Only the points that the left colour camera sees are kept, since nothing else is labelled."""
 
@@ -154,9 +164,9 @@ class CustomConfig(PlainApConfig):
                     f"data.{name} would set aside labels that people have made. Unset it, or data.labelled_by_people."
                 )
                 yield Problem.of(text, f"data.{name}")
-        for pair in ("width_first", "height_first"), ("underside", "top"):
-            if set(pair) <= set(self.label_conventions):
-                text = f"data.label_conventions has both {' and '.join(pair)}. Keep one."
+        for rivals in SIZE_ORDERS, ("underside", "top"):
+            if len(named := sorted(set(rivals) & set(self.label_conventions))) > 1:
+                text = f"data.label_conventions has {' and '.join(named)}. Keep one."
                 yield Problem.of(text, "data.label_conventions")
         if self.val_last and self.val_ids:
             text = "data.val_last is for data that has no list of validation frames. Unset it, or data.val_ids."

@@ -2,13 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from pcdet.config.data import CustomConfig, DataConfig, KittiConfig, PlainApConfig
+from pcdet.datasets.clouds.intensity import require_scaled
+from pcdet.datasets.clouds.placement import JUDGED, require_upright
 from pcdet.datasets.conventions import require_fit
+from pcdet.datasets.ids import read_some
 from pcdet.errors import UserError, sample_of
 from pcdet.registry import DATASETS
 from pcdet.structures.boxes import Labels
@@ -136,8 +140,18 @@ class Dataset(ABC):
         )
 
 
+def judge_clouds(
+    ids: Sequence[str], stored_points: Callable[[str], np.ndarray], path_of: Callable[[str], Path], config: DataConfig
+) -> None:
+    """For a format that leaves it open which way is up, and how intensities are scaled."""
+    clouds = {path_of(frame_id): points for frame_id, points in read_some(ids, JUDGED, stored_points).items()}
+    require_upright(clouds, config.max_tilt, "raise data.max_tilt")
+    if config.point_columns > 3:
+        require_scaled(clouds, config.intensity_scale)
+
+
 def open_dataset(config: DataConfig) -> Dataset:
-    for name in "bin_columns", "intensity_scale", *([] if isinstance(config, KittiConfig) else ["max_tilt"]):
+    for name in "bin_columns", *(() if isinstance(config, KittiConfig) else ("intensity_scale", "max_tilt")):
         if not isinstance(config, CustomConfig) and getattr(config, name) != DataConfig.model_fields[name].default:
             raise UserError(
                 f"data.{name} would do nothing to the data set '{config.name}', which has a format of its own. "

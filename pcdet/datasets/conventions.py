@@ -1,59 +1,38 @@
-"""The ways in which tools write a box, and the points' verdict on which way some labels were written."""
+"""The points' verdict on the way in which some labels were written."""
 
-from collections.abc import Callable, Collection, Sequence
-from itertools import chain, product
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from pcdet.config.data import Convention
 from pcdet.datasets.ids import read_some
-from pcdet.errors import UserError
+from pcdet.datasets.readings import READINGS, Reading, converted, described
+from pcdet.errors import UserError, sample_of
 
-Reading = tuple[Convention, ...]
-
-_CHOICES: tuple[tuple[Reading, ...], ...] = (
-    ((), ("degrees",)),
-    ((), ("clockwise",)),
-    ((), ("from_y",)),
-    ((), ("width_first",), ("height_first",)),
-    ((), ("underside",), ("top",)),
-    ((), ("left_handed",)),
-)
-_READINGS = [tuple(chain(*choice)) for choice in product(*_CHOICES)]
 _MOVES = [*((degrees, 0) for degrees in (90, 180, 270)), *((0, lift) for lift in (-2.2, -1.7, -1.2, 1.2, 1.7, 2.2))]
 """Turns and lifts, as between a sensor's coordinates and its vehicle's. No setting makes up for them."""
 _CONVERT = "They are in other coordinates or units than their clouds, as `pcdet show` will show. Convert them."
+_ONE_WAY = "Write all of them in one way."
 _FRAMES, _BOXES_PER_FRAME, _LEAST_BOXES, _LEAST_POINTS, _MOST_POINTS = 48, 20, 12, 10, 500
 _CLEARANCE = 0.3
 """Points within so many metres of the lowest near a box are ground, which any reading may hold."""
 _FAR_BETTER, _SURE, _TIE = 1.15, 4, 0.01
 """A reading must beat the given one by this factor, and by so many standard errors. Closer fits than the last tie."""
-_GOOD = 0.5
+_GOOD, _POOR = 0.7, 0.5
 """Real labels hold over 0.8 of the points that their best variants do, and those of other clouds about 0.3."""
+_FEW_OBJECTS = 12
+"""Among fewer, one that is drawn oddly and tracked through many frames could decide."""
+_FULL_TURN, _MOST_RADIANS = 6.4, 20
+"""Some tools let a heading run on past a full turn, but not this far."""
 _TELLING = 0.1
 """A box tells two readings apart if they differ by this share of its points."""
+_DISSENT = 0.25
+"""If this share of the frames speak against a reading, the labels were written in more than one way."""
 _PARTS = 4
 """A stretch of the frames may come from another tool, so each of so many is also judged alone."""
 _LEAST_FILLED = 0.15
 """Of real labels, even those drawn for a radar, far more than this share hold some points."""
-
-
-def converted(geometry: np.ndarray, reading: Collection[Convention]) -> np.ndarray:
-    """Our (n, 7) boxes, from those that follow some other conventions."""
-    sizes = [4, 3, 5] if "width_first" in reading else [5, 4, 3] if "height_first" in reading else [3, 4, 5]
-    boxes = geometry[:, [0, 1, 2, *sizes, 6]].copy()
-    if "underside" in reading or "top" in reading:
-        boxes[:, 2] += boxes[:, 5] / (2 if "underside" in reading else -2)
-    if "degrees" in reading:
-        boxes[:, 6] = np.radians(boxes[:, 6])
-    if "clockwise" in reading:
-        boxes[:, 6] *= -1
-    if "from_y" in reading:
-        boxes[:, 6] += np.pi / 2
-    if "left_handed" in reading:
-        boxes[:, [1, 6]] *= -1
-    return boxes
 
 
 class _Fit(NamedTuple):
@@ -65,6 +44,10 @@ class _Fit(NamedTuple):
     """(boxes, variants): whether it is longer than it is wide."""
     filled: np.ndarray
     """(boxes,): whether it holds any point under the first reading."""
+    written: np.ndarray
+    """(boxes, 7): as in its file."""
+    twins: np.ndarray
+    """(boxes,): how many boxes before it in its frame have its size."""
 
     @classmethod
     def of(cls, points: np.ndarray, boxes: np.ndarray, readings: Sequence[Reading]) -> Self:
@@ -77,23 +60,33 @@ class _Fit(NamedTuple):
         for box, counts in zip(variants, held, strict=True):
             reach = box[0, 3:6].max() + 1
             for x, y in {*map(tuple, box[:, :2].tolist())}:
-                near = points[slice(*np.searchsorted(xs, np.float32([x - reach, x + reach])))]
+                near = points[slice(*np.searchsorted(xs, np.array([x - reach, x + reach], xs.dtype)))]
                 if len(near := near[np.abs(near[:, 1] - y) < reach]):
                     above = near[near[:, 2] > np.sort(near[:, 2])[len(near) // 20] + _CLEARANCE]
                     here, step = (box[:, 0] == x) & (box[:, 1] == y), len(above) // _MOST_POINTS + 1
                     counts[here] = step * points_per_box(above[::step], box[here])
-        return cls(held, variants[..., 3] >= variants[..., 4], points_per_box(points, variants[:, 0]) > 0)
+        twins = np.tril((boxes[:, None, 3:6] == boxes[:, 3:6]).all(axis=-1), -1).sum(axis=1)
+        return cls(held, variants[..., 3] >= variants[..., 4], points_per_box(points, variants[:, 0]) > 0, boxes, twins)
+
+    @classmethod
+    def joined(cls, fits: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*fits, strict=True)))
+
+    @property
+    def seen(self) -> np.ndarray:
+        """(boxes,): whether it is near enough points to be judged."""
+        return self.held.max(axis=1) >= _LEAST_POINTS
 
     def shares(self) -> np.ndarray:
-        """For the boxes near enough points, each variant's share of the most that any holds."""
-        held = self.held[self.held.max(axis=1) >= _LEAST_POINTS]
+        """For the boxes that are seen, each variant's share of the most that any holds."""
+        held = self.held[self.seen]
         return held / held.max(axis=1, keepdims=True)
 
 
 def _moved(boxes: np.ndarray, degrees: float, lift: float) -> np.ndarray:
     moved, centres = boxes.copy(), (boxes[:, 0] + 1j * boxes[:, 1]) * np.exp(1j * np.radians(degrees))
     moved[:, 0], moved[:, 1] = centres.real, centres.imag
-    moved[:, [2, 6]] += np.float32([lift, np.radians(degrees)])
+    moved[:, [2, 6]] += np.array([lift, np.radians(degrees)], boxes.dtype)
     return moved
 
 
@@ -109,8 +102,7 @@ def require_fit(
 
     `remedy` has {} for the better reading.
     """
-    readings = [tuple(given), *_READINGS]
-    known: set[bytes] = set()
+    readings, known = [tuple(given), *READINGS], set[bytes]()
 
     def measure(frame_id: str) -> _Fit:
         # A box that is the same in every frame is no new evidence.
@@ -121,59 +113,81 @@ def require_fit(
 
     if not (frames := read_some(ids, _FRAMES, measure)):
         return
-    names = list(frames)
-    parts = [names, *np.array_split(np.array(names), min(_PARTS, len(names)))]
-    fits = [_Fit(*map(np.concatenate, zip(*(frames[name] for name in part), strict=True))) for part in parts]
-    for part, fit in zip(parts, fits, strict=True):
-        if not (verdict := _better(fit, readings)):
-            continue
-        best, share = verdict
-        where = source if part is names else f"{source}, from frame '{part[0]}' to '{part[-1]}',"
-        if best >= len(readings):
-            degrees, lift = _MOVES[best - len(readings)]
-            way = f"turned by {degrees}° about the sensor" if degrees else f"moved by {lift:+g} m along z"
-            advice = _CONVERT
-        else:
-            way = f"read with {_described(readings[best])}"
-            advice = remedy.format(", ".join(readings[best])) if part is names else "Write all of them in one way."
-        raise UserError(f"Boxes in {where} hold {share:.0%} of the points that they would if {way}. {advice}")
-    filled, shares = fits[0].filled, fits[0].shares()[:, 0]
-    if len(filled) >= 2 * _LEAST_BOXES and filled.mean() < _LEAST_FILLED:
-        raise UserError(f"Only {filled.sum()} of {len(filled)} boxes looked at in {source} hold a point. {_CONVERT}")
-    if len(shares) >= 4 * _LEAST_BOXES and shares.mean() < _GOOD:
+    whole, names = _Fit.joined(frames.values()), list(frames)
+    turned = [name for name, fit in frames.items() if (np.abs(fit.written[:, 6]) > _MOST_RADIANS).any()]
+    best = _better(whole, readings)
+    if best is None and turned and "degrees" not in given:
+        best = readings.index((*given, "degrees")) if (*given, "degrees") in readings else readings.index(("degrees",))
+    if best is not None:
+        raise UserError(_diagnosis(frames, readings, best, source, remedy))
+    for part in np.array_split(np.array(names), min(_PARTS, len(names))):
+        if (best := _better(_Fit.joined(frames[name] for name in part), readings)) is not None:
+            raise UserError(
+                f"The boxes in {source}, from frame '{part[0]}' to '{part[-1]}', hold far more points if "
+                f"{_way(readings, best)}, and the others do not. {_ONE_WAY}"
+            )
+    if len(whole.filled) >= 2 * _LEAST_BOXES and whole.filled.mean() < _LEAST_FILLED:
+        raise UserError(
+            f"Only {whole.filled.sum()} of {len(whole.filled)} boxes looked at in {source} hold a point. {_CONVERT}"
+        )
+    if whole.seen.sum() >= 4 * _LEAST_BOXES and whole.shares()[:, 0].mean() < _POOR:
         raise UserError(
             f"The boxes in {source} miss their objects, however they are read. Each label file may belong to another "
             "cloud, as `pcdet show` will show. Give each its own cloud's name, and that cloud's coordinates."
         )
 
 
-def _better(fit: _Fit, readings: Sequence[Reading]) -> tuple[int, float] | None:
-    """A variant that clearly beats the first, and the share of its points that the first one holds."""
-    if len(fits := fit.shares()) < _LEAST_BOXES or fits.mean(axis=0).max() < _GOOD:
+def _diagnosis(frames: Mapping[str, _Fit], readings: Sequence[Reading], best: int, source: object, remedy: str) -> str:
+    """A setting is named only if it would put all of the labels right."""
+    whole = _Fit.joined(frames.values())
+    shares, turns = whole.shares(), np.abs(whole.written[:, 6])
+    reading = readings[best] if best < len(readings) else None
+    is_in_degrees = reading is not None and "degrees" in reading
+    finding = f"The boxes in {source} hold far more points if {_way(readings, best)}."
+    if is_in_degrees and turns.max() > _MOST_RADIANS and "degrees" not in readings[0]:
+        finding = f"The headings in {source} reach {turns.max():.0f}, so the boxes must be {_way(readings, best)}."
+    # Degrees that all lie within a full turn of radians would make every box face one way.
+    in_radians = [
+        name
+        for name, fit in frames.items()
+        if len(fit.written) > 1 and 1 < np.abs(fit.written[:, 6]).max() < _FULL_TURN
+    ]
+    gains = {name: (fit.shares()[:, best] - fit.shares()[:, 0]).sum() for name, fit in frames.items()}
+    losers = [name for name, gain in gains.items() if gain < -_TELLING * 3]
+    others = in_radians if is_in_degrees and len(in_radians) > len(losers) else losers
+    if is_in_degrees and turns.max() < _FULL_TURN:
+        return f"The boxes in {source} do not fit their points with headings in radians, or in degrees. Convert them."
+    if len(others) >= max(2, _DISSENT * sum(len(fit.written) > 1 for fit in frames.values())):
+        return f"{finding} Those of {sample_of(others)} must not. {_ONE_WAY}"
+    if reading is None or (len(shares) >= _LEAST_BOXES and shares[:, best].mean() < _GOOD):
+        return f"{finding} {_CONVERT}"
+    back = " Add `backwards` if a heading of 0 is along -y, as KITTI's is: points cannot tell." * ("from_y" in reading)
+    return f"{finding} {remedy.format(', '.join(reading))}{back}"
+
+
+def _way(readings: Sequence[Reading], variant: int) -> str:
+    if variant < len(readings):
+        return f"read with {described(readings[variant])}"
+    degrees, lift = _MOVES[variant - len(readings)]
+    return f"turned by {degrees}° about the sensor" if degrees else f"moved by {lift:+g} m along z"
+
+
+def _better(fit: _Fit, readings: Sequence[Reading]) -> int | None:
+    """A variant that clearly beats the first."""
+    if len(fits := fit.shares()) < _LEAST_BOXES or fits.mean(axis=0).max() < _POOR:
         return None
     means, is_lengthwise = fits.mean(axis=0), fit.is_lengthwise.mean(axis=0) > 0.5
     of_readings = means[: len(readings)]
     if means.max() > _FAR_BETTER * of_readings.max():
-        best = means.argmax()
+        best = int(means.argmax())
     else:  # A box that is turned by a right angle, with its sides swapped, holds the same points.
-        ties = np.flatnonzero(of_readings >= of_readings.max() - _TIE)
+        ties = np.flatnonzero(of_readings >= of_readings.max() - _TIE).tolist()
         best = min(ties, key=lambda at: (~is_lengthwise[at], len(readings[at])))
     # Most objects lie along the road, where some readings agree. The others decide.
     given, better = fits[np.abs(fits[:, best] - fits[:, 0]) > _TELLING][:, [0, best]].T
     gains = better - given
     is_sure = len(gains) >= _LEAST_BOXES and gains.mean() > _SURE * gains.std() / np.sqrt(len(gains))
-    return (int(best), given.sum() / better.sum()) if is_sure and better.sum() > _FAR_BETTER * given.sum() else None
-
-
-def _described(reading: Reading) -> str:
-    words = {
-        "degrees": "headings in degrees",
-        "clockwise": "headings that run clockwise",
-        "from_y": "headings that start from +y",
-        "width_first": "the width before the length",
-        "height_first": "sizes as height, width and length",
-        "underside": "z at the box's underside",
-        "top": "z at the box's top",
-        "left_handed": "a y that points to the right",
-    }
-    return " and ".join(words[name] for name in reading) or "pcdet's own conventions"
+    # A tracked object keeps its size.
+    if len(np.unique(np.c_[fit.written[:, 3:6], fit.twins][fit.seen], axis=0)) < _FEW_OBJECTS:
+        is_sure &= best < len(readings) and len(readings[best]) <= 1 and 2 * given.sum() < better.sum()
+    return best if is_sure and better.sum() > _FAR_BETTER * given.sum() else None

@@ -8,17 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from pcdet.config.data import CustomConfig, DataConfig
-from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split
+from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split, judge_clouds
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.clouds.intensity import require_scaled
-from pcdet.datasets.clouds.placement import JUDGED, require_centred, require_upright
+from pcdet.datasets.clouds.placement import require_centred
 from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, read_boxes, stem_of, unpacked
 from pcdet.datasets.custom_format.drives import read_infos
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.custom_format.split_lists import read_split_lists
 from pcdet.datasets.custom_format.store import Imports, LabelStore, cloud_digest
-from pcdet.datasets.ids import read_ids, read_some
+from pcdet.datasets.ids import read_ids
 from pcdet.errors import UserError, sample_of
 from pcdet.run_files import IMPORTS, is_run
 from pcdet.structures.boxes import Labels
@@ -57,10 +56,7 @@ class CustomScans(Scans):
         return self._digests[frame_id]
 
     def check(self, ids: Sequence[str]) -> None:
-        clouds = {self._folder.cloud(one): points for one, points in read_some(ids, JUDGED, self.stored_points).items()}
-        require_upright(clouds, self._config.max_tilt, "raise data.max_tilt")
-        if self._config.point_columns == COLUMNS:
-            require_scaled(clouds, self.intensity_scale)
+        judge_clouds(ids, self.stored_points, self._folder.cloud, self._config)
 
     def info(self, frame_id: str) -> FrameInfo:
         return self._infos[frame_id]
@@ -101,7 +97,7 @@ class Custom(Dataset):
         numbered = [name for name in set(boxes.names) if class_key(name) not in known and stem_of(name) in known]
         if numbered and frame_id not in self.store.imports.files:
             raise UserError(
-                f"{self.folder.label_file(frame_id)}: '{min(numbered)}' is a class with a number after it, so its box "
+                f"{self.folder.label_file(frame_id)}: '{min(numbered)}' is a class with a number beside it, so its box "
                 f"would count as background. {NUMBERED} Otherwise rename it, or add it to data.classes."
             )
         return boxes.labels(self.config.classes)
@@ -116,14 +112,17 @@ class Custom(Dataset):
         return self.store.imports.clouds
 
     def check_labels(self, labels: Mapping[str, Labels]) -> None:
-        """Imports were judged on their way in."""
-        own = [one for one in labels if self.has_labels(one) and one not in self.store.imports.files]
+        """Imports are judged together too, since each may have been too small to tell by."""
+        imports, ids = self.store.imports, list(filter(self.has_labels, labels))
 
         def written(frame_id: str) -> np.ndarray:
             return read_boxes(self.store.origin(frame_id)).objects
 
-        remedy = "Set data.label_conventions: [{}]."
+        own, remedy = [one for one in ids if one not in imports.files], "Set data.label_conventions: [{}]."
         require_fit(own, self.scans.stored_points, written, self.config.label_conventions, self.config.root, remedy)
+        imported = [one for one in ids if one in imports.files and one not in imports.overruled]
+        remedy = "Import their exports again, with --replace --label-conventions '{}'."
+        require_fit(imported, self.scans.stored_points, written, (), imports.folder, remedy)
 
     def _probe(self) -> None:
         """Clouds in a map's frame are refused at once. A damaged file can wait until it is needed."""

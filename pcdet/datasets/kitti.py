@@ -2,17 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from pcdet.config.data import KittiConfig, PlainKittiConfig
-from pcdet.datasets.base import Scans, Split
+from pcdet.datasets.base import Scans, Split, judge_clouds
 from pcdet.datasets.benchmark import Benchmark
-from pcdet.datasets.clouds.placement import JUDGED, require_upright
-from pcdet.datasets.ids import read_some
 from pcdet.datasets.kitti_format.camera import read_calibration, read_camera, read_ground
 from pcdet.datasets.kitti_format.layout import SCANS, TESTING, Layout, as_test_set
 from pcdet.datasets.kitti_format.objects import CLASSES, DONT_CARE, HARD, kitti_name, read_labels, why_uncounted
@@ -24,23 +22,28 @@ from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 logger = logging.getLogger(__name__)
 
-_DIGESTED_BYTES = 8192
+_DIGESTED_BYTES, _ENOUGH_TO_TELL = 8192, 10
 
 
 class KittiScans(Scans):
     def __init__(self, layout: Layout, config: KittiConfig) -> None:
         self._layout, self._config = layout, config
         self._reported: set[str] = set()
+        self.intensity_scale = config.intensity_scale
 
     def points(self, frame_id: str) -> np.ndarray:
+        points = self.stored_points(frame_id)
+        if self.intensity_scale != 1:
+            points[:, 3] /= self.intensity_scale
+        return np.ascontiguousarray(points[:, : self._config.point_columns])
+
+    def stored_points(self, frame_id: str) -> np.ndarray:
         path = self._layout.scans[frame_id]
         points, unusable = read_scan(path)
         if unusable and frame_id not in self._reported:
             self._reported.add(frame_id)
             logger.warning("%s: left out %d point(s) with a value that is NaN, infinite or huge.", path, unusable)
-        if self._config.camera_view_only:
-            points = crop_to_view(points, *read_camera(self._layout, frame_id))
-        return np.ascontiguousarray(points[:, : self._config.point_columns])
+        return crop_to_view(points, *read_camera(self._layout, frame_id)) if self._config.camera_view_only else points
 
     def digest(self, frame_id: str) -> str:
         """Of the file's size and its middle, since reading a whole split would take minutes."""
@@ -49,8 +52,7 @@ class KittiScans(Scans):
             return digest(b"%d " % size + file.read(_DIGESTED_BYTES)) if size else ""
 
     def check(self, ids: Sequence[str]) -> None:
-        clouds = {self._layout.scans[one]: points for one, points in read_some(ids, JUDGED, self.points).items()}
-        require_upright(clouds, self._config.max_tilt, "raise data.max_tilt")
+        judge_clouds(ids, self.stored_points, self._layout.scans.__getitem__, self._config)
 
     def ground(self, frame_id: str) -> np.ndarray | None:
         path = self._layout.planes[frame_id]
@@ -122,6 +124,17 @@ class Kitti(Benchmark):
             raise UserError(
                 f"{cause} If your files do not fill in those fields, set data.name=kitti_plain, which scores every box "
                 "by plain AP."
+            )
+
+    def check_labels(self, labels: Mapping[str, Labels]) -> None:
+        super().check_labels(labels)
+        training = set(self._train)
+        clear = [flag for name, one in labels.items() if name in training for flag in one.pastable[one.classes >= 0]]
+        if len(clear) >= _ENOUGH_TO_TELL and not any(clear):
+            raise UserError(
+                f"By their rectangles, occlusion and truncation, none of the {len(clear)} training boxes in "
+                f"{self.layout.labels.path} is clear enough to be pasted. If your files do not fill in those fields, "
+                "set data.name=kitti_plain."
             )
 
     def label_file(self, frame_id: str) -> Path:

@@ -19,7 +19,7 @@ from pcdet.config.settings import differences, settings_of
 from pcdet.datasets.base import Scans
 from pcdet.engine.inputs import InputRecord, require_alike
 from pcdet.engine.runtime import Runtime
-from pcdet.errors import UserError
+from pcdet.errors import UserError, judging
 from pcdet.files import replacing
 from pcdet.interop.openpcdet_weights import translate_weights
 from pcdet.models.base import Detector, build_detector
@@ -94,9 +94,10 @@ def load_detector(
     contents = read_checkpoint(Path(path))
     detector = build_detector(config)
     restore_weights(detector, contents, config, path)
-    if scans is not None:
+    if scans is not None and config.data.judge:
         record = contents.get("input") if "pcdet_format" in contents else None
-        require_alike(InputRecord.model_validate(record) if record else None, config, scans, ids, path)
+        with judging():
+            require_alike(InputRecord.model_validate(record) if record else None, config, scans, ids, path)
     return detector.place(runtime.device, runtime.dtype).eval()
 
 

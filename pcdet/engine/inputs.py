@@ -13,6 +13,7 @@ from pcdet.datasets.base import Scans
 from pcdet.datasets.clouds.intensity import brightness
 from pcdet.datasets.clouds.placement import find_ground
 from pcdet.datasets.ids import spread
+from pcdet.datasets.samples import crop
 from pcdet.errors import UserError
 from pcdet.records import Record
 
@@ -20,6 +21,7 @@ _SAMPLE, _GROUNDS = 256, 8
 _LEAST_POINTS = 100
 _FACTOR = 16
 """Intensities differ less than this between scenes, and a wrong scale makes them differ a hundredfold or more."""
+_HEADROOM = 1.5
 _SHIFT, _LEVELLED_SHIFT = 1.1, 2.5
 """A detector bears a ground that is so many metres off. One that levels it also bears a sensor's origin for a car's."""
 
@@ -56,8 +58,11 @@ def require_alike(trained: InputRecord | None, config: Config, scans: Scans, ids
                     f"whose intensities reach {low:.3g} to {high:.3g}. Store them on that scale, with the same "
                     "columns. For your own clouds, set data.intensity_scale and data.bin_columns to suit them."
                 )
+    clouds = [points for points in map(scans.points, spread(ids, _GROUNDS)) if len(points) >= _LEAST_POINTS]
+    if clouds and not any(len(crop(points, data.range)) for points in clouds):
+        raise UserError(f"No cloud looked at has a point within {data.field_of_view}. Turn them, or change the range.")
     if trained is None:
-        low, high = data.range[2] - _SHIFT, data.range[5] - _SHIFT
+        low, high = data.range[2] - _SHIFT, data.range[5] - _HEADROOM
     elif trained.grounds:
         shift = _LEVELLED_SHIFT if getattr(config.model, "level_ground", False) else _SHIFT
         low, high = trained.grounds[0] - shift, trained.grounds[1] + shift

@@ -105,7 +105,7 @@ class Strategy(Section):
         frames = np.unique(pool.boxes.frames)
         wanted = min(len(frames), math.ceil(_SPARE_FRAMES * count * len(frames) / len(pool.boxes.frames)))
         best = frames[np.asarray(self.select(pool.subset(frames), labelled, wanted, rng).positions, int)]
-        return Picks([position for frame in best for position in np.flatnonzero(pool.boxes.frames == frame)])
+        return Picks([row for frame in best for row in np.flatnonzero(pool.boxes.frames == frame).tolist()])
 
 
 class RankingStrategy(Strategy):

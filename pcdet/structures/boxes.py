@@ -20,7 +20,7 @@ PSEUDO = "pseudo"
 """This is the origin of a box that the detector has given itself to learn from."""
 
 
-def lie_under(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def lie_under(places: np.ndarray, boxes: np.ndarray) -> Any:
     """(n, k) bool for (n, 2 or more) places: whether each lies in each box, seen from above."""
     offsets = ((places[:, :1] - boxes[:, 0]) + 1j * (places[:, 1:2] - boxes[:, 1])) * np.exp(-1j * boxes[:, 6])
     return (np.abs(offsets.real) < boxes[:, 3] / 2) & (np.abs(offsets.imag) < boxes[:, 4] / 2)
@@ -28,7 +28,7 @@ def lie_under(places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def grown(boxes: np.ndarray, margin: float) -> np.ndarray:
     """With so many metres added on each of the four sides."""
-    return boxes + np.float32([0, 0, 0, 2 * margin, 2 * margin, 0, 0])
+    return boxes + np.array([0, 0, 0, 2 * margin, 2 * margin, 0, 0], np.float32)
 
 
 def region_around(boxes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The classes to detect, and an anchor for each."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from pcdet.config.model import AnchorConfig
 from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, stem_of
+from pcdet.datasets.sizes import typical_size
 from pcdet.errors import UserError, sample_of, suggest
 from pcdet.survey.sampling import ClassSample
 
@@ -16,19 +16,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_CLASSES = ("Car", "Pedestrian", "Cyclist")
 
-_TYPICAL_SIZES = {
-    ("car", "vehicle", "suv"): (4.2, 1.75, 1.6),
-    ("van",): (5.1, 1.9, 2.2),
-    ("truck", "lorry"): (7.5, 2.5, 3.0),
-    ("bus", "trailer", "tram"): (11.5, 2.9, 3.5),
-    ("pedestrian", "person", "human"): (0.8, 0.65, 1.73),
-    ("cyclist", "rider", "motorcyclist", "bicyclist"): (1.8, 0.7, 1.73),
-    ("bicycle", "bike", "motorcycle", "motorbike", "scooter"): (1.9, 0.7, 1.35),
-    ("cone", "bollard"): (0.4, 0.4, 0.8),
-}
 _UNKNOWN_SIZE = (1.5, 1.5, 1.5)
-_LOW, _OVERSIZED = 2, 2.2
-"""Nothing that is usually under so many metres tall comes so many times as large. A mine's truck does."""
 _VEHICLE_AREA = 4
 """Square metres. Enough anchors overlap a box this large for the match to be stricter."""
 
@@ -42,7 +30,7 @@ def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[s
     stems = Counter(stem_of(sample.name) for sample in found)
     if not asked and (numbered := [sample.name for sample in found if stems[stem_of(sample.name)] > 1]):
         raise UserError(
-            f"The labels name classes that differ only in a number at the end ({sample_of(numbered)}). {NUMBERED} "
+            f"The labels name classes that differ only in a number ({sample_of(numbered)}). {NUMBERED} "
             "If they are classes of their own, name them with --classes."
         )
     names = [" ".join(name.split()) for name in asked] or [sample.name for sample in found] or list(DEFAULT_CLASSES)
@@ -60,7 +48,7 @@ def choose_classes(asked: Sequence[str], found: Sequence[ClassSample]) -> dict[s
 
 def propose_anchor(name: str, sample: ClassSample | None, ground: float) -> AnchorConfig:
     """The median of the class's boxes, or else a size that its name suggests, standing on the ground."""
-    typical = _typical_size(name)
+    typical = typical_size(name)
     if sample is None:
         if typical is None:
             logger.warning("No label shows how large a '%s' is. Correct its guessed size in model.anchors.", name)
@@ -68,18 +56,5 @@ def propose_anchor(name: str, sample: ClassSample | None, ground: float) -> Anch
     else:
         length, width, height = (max(round(float(side), 2), 0.01) for side in np.median(sample.boxes[:, 3:6], axis=0))
         size, bottom = (length, width, height), float(np.median(sample.boxes[:, 2] - sample.boxes[:, 5] / 2))
-        if typical and typical[2] < _LOW and (factor := np.divide(size, typical).min()) > _OVERSIZED:
-            raise UserError(
-                f"The usual '{name}' in the labels measures {length:g} by {width:g} by {height:g}, over {factor:.0f} "
-                "times its size in metres. Convert the clouds and the labels to metres."
-            )
     strict = {"positive_iou": 0.6, "negative_iou": 0.45} if size[0] * size[1] > _VEHICLE_AREA else {}
     return AnchorConfig(size=size, bottom=round(bottom, 2), **strict)
-
-
-def _typical_size(name: str) -> tuple[float, float, float] | None:
-    # The last word is the noun in "traffic cone" and the narrowest kind in "vehicle.bus".
-    for word in reversed(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)):
-        if size := next((size for words, size in _TYPICAL_SIZES.items() if word.lower() in words), None):
-            return size
-    return None

@@ -18,7 +18,7 @@ from pcdet.errors import UserError, did_you_mean, sample_of
 from pcdet.models.detectors import AnchorDetector
 from pcdet.registry import TOOLS
 from pcdet.structures.boxes import OTHER_CLASS, Labels
-from pcdet.survey.sweeps import SweepStatistics, ground_height, intensity_scale, lacking_intensity
+from pcdet.survey.sweeps import SweepStatistics, ground_height, lacking_intensity
 from pcdet.survey.tally import FrameTally
 
 _MAX_LISTED = 20
@@ -52,7 +52,8 @@ def find_all(config: Config, dataset: Dataset, frames: Frames) -> Iterator[Findi
     yield from _classes(config, frames)
     if sweeps:
         yield from _ground(config, sweeps)
-        yield from _intensity(dataset, sweeps)
+        if config.data.point_columns > 3 and (warning := lacking_intensity(sweeps)):
+            yield Finding(warning)
     if isinstance(dataset, Custom):
         yield from _stray_labels(dataset)
     if config.data.asks_people:
@@ -67,7 +68,7 @@ def listed(messages: Sequence[str], stops: bool) -> Iterator[Finding]:
         yield Finding(f"{len(distinct) - _MAX_LISTED} more like these. Mend those above, and check again.", stops)
 
 
-def _refusal(check: Callable[[], None]) -> Iterator[Finding]:
+def _refusal(check: Callable[[], object]) -> Iterator[Finding]:
     """A run's own check, so that the two cannot disagree."""
     try:
         check()
@@ -182,18 +183,6 @@ def _ground(config: Config, sweeps: Sequence[SweepStatistics]) -> Iterator[Findi
         yield Finding(
             f"The ground is at z = {ground:.2f}, but data.range runs from {low:g} to {high:g} in z, and the lowest "
             f"anchor stands at {lowest:g}. Move them to the ground's height, as `pcdet init` does."
-        )
-
-
-def _intensity(dataset: Dataset, sweeps: Sequence[SweepStatistics]) -> Iterator[Finding]:
-    if dataset.config.point_columns < 4:
-        return
-    if warning := lacking_intensity(sweeps):
-        yield Finding(warning)
-    if not isinstance(dataset, Custom) and (scale := intensity_scale(sweeps)) > 1:
-        yield Finding(
-            f"The intensities run from 0 to {scale:g}, and not to 1. A detector can be trained on that, but the "
-            f"published ones were not. To use one of those, divide them by {scale:g}."
         )
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ from pcdet.config.yaml_text import format_yaml
 from pcdet.datasets.clouds import SUFFIXES, read_cloud
 from pcdet.datasets.clouds.intensity import off_scale
 from pcdet.datasets.clouds.placement import JUDGED, require_upright
-from pcdet.datasets.conventions import Reading, require_fit
+from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom import read_validation_ids
 from pcdet.datasets.custom_format.boxes import read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
 from pcdet.datasets.ids import read_ids, spread
-from pcdet.errors import UserError, sample_of
+from pcdet.datasets.readings import Reading
+from pcdet.datasets.sizes import require_metres
+from pcdet.errors import UserError, judging, sample_of
 from pcdet.survey.anchors import choose_classes, propose_anchor
 from pcdet.survey.grid import Grid, Hardware, propose_grid
 from pcdet.survey.sampling import ClassSample, infer_bin_columns, sample_classes, sample_sweeps
@@ -49,6 +52,7 @@ class Proposal:
     bin_columns: int
     conventions: Reading
     max_tilt: float
+    judge: bool
     ground: float
     intensity_scale: float
     uses_intensity: bool
@@ -101,6 +105,7 @@ class Proposal:
                 **({} if self.uses_intensity else {"point_columns": 3}),
                 **({"label_conventions": list(self.conventions)} if self.conventions else {}),
                 **({"max_tilt": self.max_tilt} if self.max_tilt != DEFAULT_TILT else {}),
+                **({} if self.judge else {"judge": False}),
                 "classes": list(self.classes),
                 "iou_thresholds": dict.fromkeys(self.classes, DEFAULT_IOU),
                 "range": list(self.grid.range),
@@ -133,6 +138,7 @@ def propose(
     hardware: Hardware,
     conventions: Reading,
     max_tilt: float,
+    judge: bool,
 ) -> Proposal:
     folder = CloudFolder.scan(root, _cloud_folder(root))
     bin_columns = bin_columns or infer_bin_columns(folder)
@@ -148,17 +154,20 @@ def propose(
         return read_boxes(folder.label_file(frame_id)).objects
 
     judged = {folder.cloud(frame_id): points_of(frame_id) for frame_id in spread(list(sweeps), JUDGED)}
-    require_upright(judged, max_tilt, "raise --max-tilt")
-    require_fit(labelled, points_of, written, conventions, root, "Say so with --label-conventions '{}'.")
     measured = list(sweeps.values())
     if warning := lacking_intensity(measured):
         logger.warning(warning)
     if mixed := off_scale(judged, scale := intensity_scale(measured)):
         logger.warning(
-            "Most clouds have intensities from 0 to %g, but not all, such as %s. The detector will not use them.",
+            "The intensities of some clouds do not run from 0 to %g, as in %s. The detector will not use any.",
             *(scale, mixed[0]),
         )
     ground, samples = ground_height(measured), choose_classes(classes, sample_classes(folder, labelled, conventions))
+    with judging("add --no-judge") if judge else suppress(UserError):
+        require_upright(judged, max_tilt, "raise --max-tilt")
+        for name, sample in samples.items():
+            require_metres(name, sample.boxes if sample else np.empty((0, 7)))
+        require_fit(labelled, points_of, written, conventions, root, "Say so with --label-conventions '{}'.")
     anchors = {name: propose_anchor(name, sample, ground) for name, sample in samples.items()}
     boxes = np.concatenate([np.empty((0, 7)), *(sample.boxes for sample in samples.values() if sample)])
     grid = propose_grid(measured, boxes, list(anchors.values()), hardware)
@@ -170,6 +179,7 @@ def propose(
         bin_columns=bin_columns,
         conventions=conventions,
         max_tilt=max_tilt,
+        judge=judge,
         ground=ground,
         intensity_scale=scale,
         uses_intensity=not mixed,

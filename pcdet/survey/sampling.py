@@ -11,10 +11,10 @@ import numpy as np
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.clouds.placement import JUDGED, require_centred
 from pcdet.datasets.clouds.raw import CLEARLY, COUNTS, column_fits
-from pcdet.datasets.conventions import Reading, converted
 from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.ids import spread
+from pcdet.datasets.readings import Reading, converted
 from pcdet.errors import UserError
 from pcdet.extras import MissingExtra
 from pcdet.progress import track

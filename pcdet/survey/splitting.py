@@ -14,7 +14,12 @@ MAX_TO_LABEL = 200
 
 _MAX_BLOCKS, _MIN_BLOCK = 5, 40
 _DRIVE_TRIALS = 200
-_SENSOR = re.compile(r"lidar|velodyne|ouster|hesai|livox|(?<![a-z])(top|front|rear|back|left|right)(?![a-z])", re.I)
+_SENSOR = re.compile(
+    r".*(lidar|laser|sensor|velodyne|ouster|hesai|livox|pandar|robosense).*|(os|vl[ps]|hdl)[\W_]?\d.*"
+    r"|((top|roof|front|rear|back|side|left|right|up|down|upper|lower)[\W_\d]*)+",
+    re.IGNORECASE,
+)
+"""A folder, or the start of a file's name, that names a sensor."""
 _STAMP = re.compile(r"(?<![\d.])[1-9]\d{8,18}(\.\d+)?$")
 
 
@@ -39,33 +44,42 @@ def set_aside(paths: Mapping[str, str], labelled: Collection[str], share: float 
 
 
 def _instants(paths: Mapping[str, str]) -> dict[tuple[str, int], list[str]]:
-    """The frames of each drive and instant. Folders side by side are one drive's sensors if names or times say so."""
-    folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    """The frames of each drive and instant. A stream is the files of one folder and, if they name one, one sensor."""
+    streams: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for frame_id, path in paths.items():
-        folder, _, name = path.rpartition("/")
-        folders[folder][frame_id] = name.rpartition(".")[0]
-    families = defaultdict(list)
-    for folder in folders:
-        families[folder.rpartition("/")[0] if folder else None].append(folder)
+        folder, _, name = path.rpartition(".")[0].rpartition("/")
+        prefix = name.rstrip("0123456789.")
+        prefix = prefix if _SENSOR.fullmatch(prefix) else ""
+        streams[f"{folder}/{prefix}"][frame_id] = name.removeprefix(prefix)
+    clocks = {stream: _times(names.values()) for stream, names in streams.items()}
 
     instants = defaultdict(list)
-    for family in families.values():
-        lead = max(family, key=lambda folder: len(folders[folder]))
-        clock = _times(folders[lead].values())
-        for folder in sorted(family, key=lambda folder: folder != lead):
-            times, count = _times(folders[folder].values()), len(folders[folder])
-            if clock is not None and times is not None and times.min() <= clock.max() and clock.min() <= times.max():
-                drive, rows = lead, np.searchsorted((clock[1:] + clock[:-1]) / 2, times)
-            elif all(_SENSOR.search(one.rpartition("/")[2]) for one in (folder, lead)):
-                known, pace = {name: row for row, name in enumerate(folders[lead].values())}, len(folders[lead]) / count
-                names = enumerate(folders[folder].values())
-                drive, rows = lead, np.array([known.get(name, int(row * pace)) for row, name in names])
+    for family in _drives(clocks):
+        lead = max(family, key=lambda stream: len(streams[stream]))
+        known = {name: row for row, name in enumerate(streams[lead].values())}
+        for stream in sorted(family, key=lambda stream: stream != lead):
+            names, pace = streams[stream], len(streams[lead]) / len(streams[stream])
+            if (clock := clocks[lead]) is not None and (times := clocks[stream]) is not None and stream != lead:
+                rows = np.searchsorted((clock[1:] + clock[:-1]) / 2, times).tolist()
             else:
-                drive, rows = folder, np.arange(count)
-            for frame_id, row in zip(folders[folder], rows.tolist(), strict=True):
-                instants[drive, row].append(frame_id)
-    order = {folder: position for position, folder in enumerate(folders)}
+                rows = [known.get(name, int(row * pace)) for row, name in enumerate(names.values())]
+            for frame_id, row in zip(names, rows, strict=True):
+                instants[lead, row].append(frame_id)
+    order = {stream: position for position, stream in enumerate(streams)}
     return dict(sorted(instants.items(), key=lambda item: (order[item[0][0]], item[0][1])))
+
+
+def _drives(clocks: Mapping[str, np.ndarray | None]) -> list[list[str]]:
+    """Streams are of one drive if their time stamps overlap or, with none, if their paths differ only in a sensor."""
+    by_name, by_time, end = defaultdict(list), list[list[str]](), -np.inf
+    for stream in (stream for stream, clock in clocks.items() if clock is None):
+        by_name[tuple("" if _SENSOR.fullmatch(part) else part for part in stream.split("/"))].append(stream)
+    for first, last, stream in sorted((one.min(), one.max(), name) for name, one in clocks.items() if one is not None):
+        if first > end:
+            by_time.append([])
+        by_time[-1].append(stream)
+        end = max(end, last)
+    return [*by_name.values(), *by_time]
 
 
 def _times(names: Collection[str]) -> np.ndarray | None:

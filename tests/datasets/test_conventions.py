@@ -9,8 +9,9 @@ import pytest
 import pcdet
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.conventions import converted, require_fit
+from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
+from pcdet.datasets.readings import converted
 from pcdet.errors import UserError
 
 WRITERS = {
@@ -19,6 +20,7 @@ WRITERS = {
     "width_first": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dy, dx, dz, turn),
     "height_first": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dz, dy, dx, turn),
     "underside": lambda x, y, z, dx, dy, dz, turn: (x, y, z - dz / 2, dx, dy, dz, turn),
+    "sizes_hlw": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dz, dx, dy, turn),
     "top": lambda x, y, z, dx, dy, dz, turn: (x, y, z + dz / 2, dx, dy, dz, turn),
     "clockwise": lambda x, y, z, dx, dy, dz, turn: (x, y, z, dx, dy, dz, -turn),
     "left_handed": lambda x, y, z, dx, dy, dz, turn: (x, -y, z, dx, dy, dz, -turn),
@@ -101,7 +103,7 @@ def test_a_stretch_of_frames_from_another_tool_is_named(real):
     def written(one):
         return written_as("height_first", boxes(one)) if one in late else boxes(one)
 
-    with pytest.raises(UserError, match="sizes as height"):
+    with pytest.raises(UserError, match=r"sizes as height.*in one way"):
         require_fit(ids, points, written, (), "labels", "")
 
 
@@ -114,3 +116,50 @@ def test_a_simulated_loop_judges_the_labels_that_it_has_bought(real, tmp_path):
     settings = [f"data.root={root}", "data.cloud_folder=''", "data.val_last=0", "data.val_gap=0", "active.initial=14"]
     with pytest.raises(UserError, match=r"label_conventions: \[degrees\]"):
         pcdet.train_active(pcdet.load_config("studies/astyx", settings), tmp_path / "run")
+
+
+@pytest.mark.parametrize("every", [3, 5])
+def test_no_setting_is_named_for_files_of_which_only_some_are_in_degrees(real, every):
+    ids, points, boxes = real
+
+    def written(one):
+        return boxes(one) if ids.index(one) % every else written_as("degrees", boxes(one))
+
+    with pytest.raises(UserError, match=r"must not. Write all of them in one way.$"):
+        require_fit(ids, points, written, (), "labels", "<{}>")
+
+
+def test_degrees_show_in_a_few_boxes_and_turns_are_not_taken_for_them(real):
+    ids, points, boxes = real
+    with pytest.raises(UserError, match="<degrees>"):
+        require_fit(ids[1:3], points, lambda one: written_as("degrees", boxes(one)), (), "labels", "<{}>")
+    with pytest.raises(UserError, match=r"Convert them.$"):
+        require_fit(ids, points, lambda one: boxes(one) / np.float32([1] * 6 + [2 * np.pi]), (), "labels", "<{}>")
+
+
+def test_one_oddly_drawn_object_decides_nothing_however_often_it_is_seen(real):
+    ids, points, boxes = real
+    frame_id = max(ids, key=lambda one: len(boxes(one)))
+    sunk = written_as("underside", written_as("from_y", boxes(frame_id)[:2]))
+    track = {f"{step}": sunk + np.float32([step / 1000] + [0] * 6) for step in range(40)}
+    require_fit(list(track), lambda _: points(frame_id), track.get, (), "labels", "")
+
+
+def test_imports_that_are_each_too_small_to_tell_by_are_judged_together(real, tmp_path):
+    ids, points, boxes = real
+    (root := tmp_path / "scans").mkdir()
+    for one in ids[:14]:
+        np.save(root / f"{one}.npy", points(one))
+    pcdet.init(root, tmp_path / "project", ["Car"], val_share=0, device="cpu")
+    pcdet.train_active(config := pcdet.load_config(tmp_path / "project/config.yaml"), run := tmp_path / "run")
+    (export := tmp_path / "export").mkdir()
+    for one in ids[:14]:
+        written = written_as("width_first", boxes(one)[:5])
+        write_boxes(export / f"{one}.txt", NamedBoxes(written, ("Car",) * len(written)))
+        pcdet.import_labels(run, export / f"{one}.txt")
+    with pytest.raises(UserError, match=r"--replace --label-conventions 'width_first'.*data.judge=false"):
+        pcdet.train_active(config, run)
+    with_imports = config.changed("data", imports=run / "imports")
+    assert pcdet.check(with_imports).stops and not pcdet.check(with_imports.changed("data", judge=False)).stops
+    pcdet.import_labels(run, export, replace=True, label_conventions="width_first")
+    assert not pcdet.check(with_imports).stops

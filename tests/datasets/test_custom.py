@@ -181,3 +181,26 @@ def test_poses_are_no_cloud_and_a_recording_is_named(tmp_path, caplog):
     make(tmp_path, "1.bin", "compose.bin", "Poses.npy", "drive/lidar_timestamps.bin", "drive/log.MCAP")
     assert open_custom(tmp_path).ids("train") == ["1", "compose"]
     assert "are not read (drive/log.MCAP)" in caplog.text
+
+
+@pytest.mark.parametrize("cell", ["########", "#WERT!", "#NV", "#DIV/0!"])
+def test_a_spreadsheets_error_in_any_language_is_no_comment(cell):
+    comments = f"# {BOX} Car\n#{BOX} Car\n#x y z length width height heading class\n#frame 7\n"
+    assert not len(parse_boxes(comments, Path("a.txt")))
+    with pytest.raises(UserError, match=r"line 5.*is no number"):
+        parse_boxes(f"{comments}{cell} 2 3 4 5 6 0 Car", Path("a.txt"))
+
+
+@pytest.mark.parametrize("name", ["Car 4", "4 Car", "Car,4", "Car id4"])
+def test_a_track_id_beside_a_class_is_refused(tmp_path, name):
+    make(tmp_path, "a.bin")
+    (tmp_path / "a.txt").write_text(f"{BOX} {name}")
+    with pytest.raises(UserError, match="track=4"):
+        open_custom(tmp_path).labels("a")
+
+
+def test_tables_among_the_clouds_are_told_by_their_names_or_shapes(tmp_path):
+    shapes = {"ego_poses_world": (5, 4, 4), "lidar2cam": (4, 4), "imu": (500, 6), "ego": (5, 12), "yard": (900, 4)}
+    for name, shape in (shapes | dict.fromkeys("01234", (900, 4))).items():
+        np.save(tmp_path / f"{name}.npy", np.ones(shape))
+    assert open_custom(tmp_path).ids("train") == [*"01234", "yard"]

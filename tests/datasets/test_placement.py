@@ -117,7 +117,8 @@ def test_labels_in_feet_stop_init(kitti_sample, clouds, tmp_path, capsys):
         labels = dataset.labels(path.stem)
         cars = labels.geometry[labels.classes == 0] * ([3.28] * 6 + [1])
         np.savetxt(root / f"{path.stem}.txt", cars, "%f " * 7 + "Car")
-    assert init(root) == 2 and "3 times its size in metres" in capsys.readouterr().err
+    assert init(root) == 2 and "times its size in metres" in capsys.readouterr().err
+    assert init(root, "--no-judge") == 0 and not pcdet.load_config(tmp_path / "project/config.yaml").data.judge
 
 
 @pytest.mark.parametrize(
@@ -143,3 +144,15 @@ def test_a_detector_needs_the_ground_where_it_was(clouds, tmp_path, change, leve
     else:
         for one in ids:
             require_alike(record, config, after, [one], tmp_path)
+
+
+def test_one_drive_in_four_that_is_not_upright_is_found(clouds):
+    turned = {
+        path: points[:, [0, 2, 1]] if place % 4 == 0 else points for place, (path, points) in enumerate(clouds.items())
+    }
+    with pytest.raises(UserError, match="3 of the 12 clouds"):
+        require_upright(turned, 7, "")
+
+
+def test_no_scale_suits_intensities_below_zero(clouds):
+    assert off_scale({path: points - np.float32([0, 0, 0, 0.5]) for path, points in clouds.items()}, 1)

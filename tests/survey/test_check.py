@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import pcdet
 from pcdet.active.oracle import held_labels
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
+from pcdet.errors import UserError
 from tests.fixtures.clouds import proposed_config, write_own_clouds
 from tests.fixtures.configs import tiny_config
 
@@ -107,3 +109,52 @@ def test_a_copy_of_a_validation_scan_in_kittis_layout_is_never_trained_on(tiny_r
     shutil.copy(dataset.layout.scans[original], dataset.layout.scans[copy])
     assert list(held_labels(open_dataset(config.data))) == others
     assert f"({copy} = {original}), and those are never chosen" in pcdet.check(config).table()
+
+
+def rewrite(paths, old, new):
+    for path in paths:
+        path.write_text(re.sub(old, new, path.read_text(), flags=re.MULTILINE))
+
+
+def empty(paths):
+    for path in paths:
+        path.write_bytes(b"")
+
+
+def brighten(paths):
+    for path in paths:
+        (np.fromfile(path, "<f4").reshape(-1, 4) * np.float32([1, 1, 1, 255])).tofile(path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda scans, labels: empty(scans[12:]), "validation frames .* have boxes but no points"),
+        (lambda scans, labels: empty(scans[:9]), "training frames .* have boxes but no points"),
+        (lambda scans, labels: rewrite(labels[2:12], "^Car ", "Cars "), "'Cars', and would count as background"),
+        (lambda scans, labels: rewrite(labels[12:], r"^(?!Dont)\w+ ", "Tram "), "there would be no AP"),
+        (lambda scans, labels: rewrite(labels[:12], r"^(\w+)( \S+){7}", r"\1" + " 0" * 7), "clear enough to be pasted"),
+        (lambda scans, labels: brighten(scans), "Set data.intensity_scale to 255"),
+    ],
+)
+def test_what_makes_a_result_meaningless_stops_both_the_check_and_a_training(tiny_root, tmp_path, spoil, cause):
+    root = shutil.copytree(tiny_root, tmp_path / "kitti")
+    spoil(*(sorted(root.glob(f"training/{part}/*")) for part in ("velodyne", "label_2")))
+    assert re.search(cause, pcdet.check(tiny_config("second", root)).stops[0].text)
+    with pytest.raises(UserError, match=cause):
+        pcdet.train(tiny_config("second", root), tmp_path / "run")
+
+
+def test_kittis_layout_takes_a_scale_of_intensity(tiny_root, tmp_path):
+    root = shutil.copytree(tiny_root, tmp_path / "kitti")
+    brighten(root.glob("training/velodyne/*"))
+    config = tiny_config("second", root, "data.intensity_scale=255")
+    scaled, plain = (
+        open_dataset(one.data).scans.points("000000") for one in (config, tiny_config("second", tiny_root))
+    )
+    assert np.allclose(scaled, plain) and not pcdet.check(config).stops
+
+
+def test_a_range_that_holds_few_of_the_boxes_stops_a_run(tiny_root):
+    (stop,) = pcdet.check(tiny_config("second", tiny_root, "data.range=[0, -6.4, -3, 12.8, 6.4, 1]")).stops
+    assert "Too little to learn from" in stop.text

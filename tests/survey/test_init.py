@@ -1,5 +1,6 @@
 import re
 import shutil
+from collections import Counter
 from itertools import groupby
 
 import numpy as np
@@ -176,12 +177,16 @@ def test_validation_takes_whole_drives_and_its_share_of_the_labels():
     "path_of",
     [
         lambda sensor, step: f"lidar_{('front', 'top')[sensor]}/{step:06}.bin",
+        lambda sensor, step: f"lidar_{('front', 'top')[sensor]}/data/{step:06}.bin",
+        lambda sensor, step: f"{('os1', 'vlp16')[sensor]}/{step:06}.bin",
+        lambda sensor, step: f"{('front', 'top')[sensor]}_{step:06}.bin",
         lambda sensor, step: f"{'ab'[sensor]}/{1.7e9 + step / 10 + sensor / 70:.4f}.pcd",
     ],
 )
 def test_what_two_sensors_saw_at_one_instant_lies_in_one_split(path_of, drives):
     keys = [(drive, sensor, step) for drive in range(drives) for sensor in (0, 1) for step in range(50)]
-    chosen = set(set_aside({key: f"{key[0]}/{path_of(*key[1:])}" for key in keys}, (), 0.2).ids)
+    paths = {key: f"{key[0]}/{path_of(*key[1:])}".replace("/17", f"/1{key[0]}") for key in keys}  # Each has its day.
+    chosen = set(set_aside(paths, (), 0.2).ids)
     assert len(chosen) == len(keys) / 5 and chosen == {(drive, 1 - sensor, step) for drive, sensor, step in chosen}
     assert len({key[0] for key in chosen}) == 1
 
@@ -221,3 +226,15 @@ def test_classes_that_differ_only_in_a_number_need_the_users_word(root, capsys):
         (root / f"{index}.txt").write_text(f"5 0 -0.7 4 2 1.5 0 Type {index % 2}\n")
     assert init(root) == 2 and "Car track=4" in capsys.readouterr().err
     assert init(root, "--classes", "Type 0", "Type 1") == 0
+
+
+def test_sensors_may_lie_above_their_drives_and_a_turn_is_no_sensor():
+    def folders_of(*folders):
+        paths = {f"{folder}/{step}": f"{folder}/{step}.bin" for folder in folders for step in range(20)}
+        return Counter(frame_id.rpartition("/")[0] for frame_id in set_aside(paths, (), 0.5).ids)
+
+    assert folders_of("top/a", "top/b", "rear/a", "rear/b") in (
+        {"top/a": 20, "rear/a": 20},
+        {"top/b": 20, "rear/b": 20},
+    )
+    assert list(folders_of("left_turn", "right_turn").values()) == [20]

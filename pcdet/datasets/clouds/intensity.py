@@ -11,6 +11,7 @@ _USUAL_SCALES = (1, 255, 4095, 65_535)
 _LEAST_POINTS = 100
 _DIM = 1 / 100
 """On its own scale, no cloud's brightness is under this share of the whole."""
+_MOST_CLIPPED = 0.3
 _STRAYS = 0.1
 """This share of the clouds may be off the scale, as with a covered sensor."""
 
@@ -27,10 +28,11 @@ def scale_for(brightnesses: Iterable[float]) -> float:
 
 
 def off_scale(clouds: Mapping[Path, np.ndarray], scale: float) -> list[Path]:
-    """Those whose intensities the scale would nearly all turn to 0, or mostly to 1, unless they are a few strays."""
-    lit = {path: points[points[:, 3] > 0] for path, points in clouds.items()}
+    """Those whose intensities the scale would nearly all turn to 0, or many to 0 or 1, unless they are a few strays."""
+    lit = {path: points[points[:, 3] != 0] for path, points in clouds.items()}
     lit = {path: points for path, points in lit.items() if len(points) >= _LEAST_POINTS}
-    off = [path for path, one in lit.items() if brightness(one) < _DIM * scale or np.median(one[:, 3]) > 1.001 * scale]
+    clipped = {path: np.mean((one[:, 3] < 0) | (one[:, 3] > 1.001 * scale)) for path, one in lit.items()}
+    off = [path for path, points in lit.items() if brightness(points) < _DIM * scale or clipped[path] > _MOST_CLIPPED]
     return off if len(off) > _STRAYS * len(lit) else []
 
 
@@ -38,7 +40,7 @@ def require_scaled(clouds: Mapping[Path, np.ndarray], scale: float) -> None:
     if not (off := off_scale(clouds, scale)):
         return
     better = scale_for(map(brightness, clouds.values()))
-    remedy = "Store all clouds on one scale, or leave intensity out with data.point_columns=3."
+    remedy = "Store all clouds on one scale from 0, or leave intensity out with data.point_columns=3."
     raise UserError(
         f"The intensities in {off[0]} reach {brightness(clouds[off[0]]):.3g}, and in {len(off)} of the {len(clouds)} "
         f"clouds looked at they do not run from 0 to {scale:g}. "

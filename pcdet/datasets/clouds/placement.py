@@ -17,8 +17,8 @@ _POINTS, _PLANES, _LEAST_POINTS = 1000, 800, 300
 _CELL, _THICKNESS, _BENEATH = 0.5, 0.15, 0.4
 _LEAST_SUPPORT, _OVER_LEVEL, _STEEP_OVER_LEVEL = 0.12, 1.5, 4
 """A ground has this support, and so many times that of any level plane. A steep one may be a wall or a ceiling."""
-_LEAST_TILTED = 1 / 3
-"""In a sparse cloud a bank or a wall may pass for the ground, so this share of the clouds must agree."""
+_LEAST_TILTED = 1 / 8
+"""At the foot of a ramp, a level sensor sees tilted ground, so over this share of the clouds must agree."""
 
 
 class Ground(NamedTuple):
@@ -58,7 +58,7 @@ def require_upright(clouds: Mapping[Path, np.ndarray], max_tilt: float, override
     raise UserError(
         f"The ground in {path} {cause}, and {len(tilted)} of the {len(clouds)} clouds looked at are not level. Boxes "
         "are upright, so they would not fit. Turn the clouds and their labels until z points up; a PCD's VIEWPOINT is "
-        f"not applied. If z does point up, {override}."
+        f"not applied. For a slope, {override}."
     )
 
 

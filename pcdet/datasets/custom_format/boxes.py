@@ -30,7 +30,8 @@ _MAX_VALUE = 1e8
 _TOLERANCE = 0.0075
 """This lies between a rounding error and the least edit that survives rounding."""
 _PAIR = re.compile(r"([A-Za-z_]\w*)=(\S+)")
-_FAILED_CELL = re.compile(r"#(N/A|DIV/0!|(NAME|NULL|NUM|REF|VALUE|SPILL|CALC)[!?])")
+_FAILED_CELL = re.compile(r"#(?![-+.\d])[^\s,;]{1,30}([\s,;]+(#\S{1,30}|[-+.\d][-+.\de]{0,30})){6}[\s,;]+\"?[^-+.\d\s]")
+"""A box whose first cell holds a spreadsheet's error, in any language, is no comment."""
 _FORMAT = "Write one box a line: x y z length width height heading class."
 _FRACTION = re.compile(r"[-+]?(\d+[.,]\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?")
 
@@ -199,8 +200,8 @@ def words_of(line: str) -> list[str]:
 
 
 def stem_of(name: str) -> str:
-    """A class's key without the whole numbers at its end, which may be a column of track ids."""
-    return re.sub(r"( -?\d+)+$", "", class_key(name)[:200])
+    """A class's key without the whole numbers beside it, which may be a column of track ids."""
+    return re.sub(r"^(-?\d+[ ,;])+|([ ,;](id)?[:#-]?\d+)+$", "", class_key(name)[:200])
 
 
 def _box_lines(text: str, path: PurePath) -> list[tuple[str, list[str]]]:

@@ -5,12 +5,15 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Self
+
+import numpy as np
 
 from pcdet.datasets.clouds import SUFFIXES
 from pcdet.errors import UserError, sample_of
@@ -26,6 +29,7 @@ _SIDE_TABLE = re.compile(
     r"(^|[/_-])(poses?|times|timestamps|calib|calibration|extrinsics?|intrinsics?|trajectory|odometry)\.(npy|bin)$",
     re.IGNORECASE,
 )
+_TABLE_WORD = re.compile(r"pose|time|calib|trinsic|trajector|odom|imu|gps|gnss|oxts", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,10 @@ class CloudFolder:
                 "%d recording(s) in %s are not read (%s). To use one, export each of its sweeps as a cloud.",
                 *(len(recordings), clouds, sample_of(recordings)),
             )
-        if tables := list(filter(_SIDE_TABLE.search, found)):
-            logger.info("By their names, %d file(s) in %s are no clouds (%s).", len(tables), clouds, sample_of(tables))
+        if tables := _side_tables(found, clouds):
+            logger.info(
+                "By their names or shapes, %d file(s) in %s are no clouds (%s).", len(tables), clouds, sample_of(tables)
+            )
         others = {*recordings, *tables}
         names = name_frames((path for path in found if path not in others), clouds)
         if not names:
@@ -105,6 +111,29 @@ class CloudFolder:
     def _cousins(self) -> Counter[tuple[tuple[str, ...], str]]:
         """How many clouds of each name lie in the subfolders of each folder."""
         return Counter((name.parts[:-2], name.stem) for name in map(PurePath, self.names.values()))
+
+
+def _side_tables(paths: Sequence[str], folder: Path) -> list[str]:
+    """Poses, times and calibrations. Only an array that is named unlike the other files is opened to tell."""
+    kinds = {path: re.sub(r"\d+", "0", path) for path in paths}
+    counts = Counter(kinds.values())
+    has_series = max(counts.values(), default=0) > 2
+
+    def is_table(path: str) -> bool:
+        if _SIDE_TABLE.search(path):
+            return True
+        if not (has_series and counts[kinds[path]] == 1 and path.lower().endswith(".npy")):
+            return False
+        with suppress(OSError, ValueError):  # A damaged file is named when it is needed.
+            shape = np.lib.format.open_memmap(folder / path, mode="r").shape
+            return bool(_TABLE_WORD.search(path.rpartition("/")[2])) or shape[:1] in (
+                (3,),
+                (4,),
+                *((n,) for n in counts.values() if n > 2),
+            )
+        return False
+
+    return list(filter(is_table, paths))
 
 
 def find_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:

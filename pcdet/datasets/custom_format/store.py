@@ -15,10 +15,10 @@ from filelock import FileLock
 from pydantic import Field
 
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.conventions import Reading, converted
 from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
 from pcdet.datasets.custom_format.regions import open_regions, sent_boxes
+from pcdet.datasets.readings import Reading, converted
 from pcdet.errors import UserError, sample_of
 from pcdet.files import creating, digest, file_digest
 from pcdet.records import Record, Version, format_of
@@ -39,6 +39,8 @@ class _Index(Version):
     skipped: tuple[str, ...]
     digests: dict[str, str] = Field(default={})
     """Each label file has its digest, by frame, so that an import vouches for itself wherever it is copied."""
+    overruled: bool = False
+    """The user has vouched for these labels, however they fit their points."""
 
 
 class _LabelRecord(Record):
@@ -58,6 +60,7 @@ class Imports:
         self.files: dict[str, list[Path]] = {}
         """Each frame has its label files, oldest first."""
         self.skipped: set[str] = set()
+        self.overruled: set[str] = set()
         self._record = _read_record(folder.parent) if folder and folder.name == IMPORTS else _LabelRecord()
         self.clouds = self._record.clouds
         """Each frame that the run knows has the digest of its cloud."""
@@ -85,11 +88,19 @@ class Imports:
     def versions(self, frame_id: str) -> list[Sequence[Box]]:
         return [unpacked(read_boxes(path, strict=True)) for path in self.files.get(frame_id, ())]
 
-    def append(self, source: str, frames: Mapping[str, Sequence[Box]], skipped: Sequence[str]) -> Path:
+    def append(
+        self, source: str, frames: Mapping[str, Sequence[Box]], skipped: Sequence[str], overruled: bool = False
+    ) -> Path:
         """Fails, and changes nothing, if another process has appended since these imports were read."""
         assert self.folder is not None
         folder = self.folder / f"{self.last_number + 1:04}"
-        index = _Index(format_version=FORMAT_VERSION, source=source, labelled=tuple(frames), skipped=tuple(skipped))
+        index = _Index(
+            format_version=FORMAT_VERSION,
+            source=source,
+            labelled=tuple(frames),
+            skipped=tuple(skipped),
+            overruled=overruled,
+        )
         try:
             with creating(folder) as scratch:
                 (scratch / LABELS).mkdir()
@@ -130,6 +141,7 @@ class Imports:
             self.files.setdefault(frame_id, []).append(path := folder / LABELS / f"{frame_id}.txt")
             _require_file(path, index.digests.get(frame_id))
         self.skipped = self.skipped.difference(index.labelled).union(index.skipped)
+        self.overruled = self.overruled.difference(index.labelled).union(index.labelled * index.overruled)
         self.last_number = number
 
 

@@ -34,7 +34,7 @@ def _budget_rows(group: Group, budget: Budget) -> Iterator[Row]:
         for name, measure in measures.items():
             found = estimate(variant, measure, budget)
             figures = {"mean": found.mean, "std": found.spread, "seeds": found.seeds}
-            place = {"queried": budget.amount, "unit": budget.unit}
+            place: Row = {"queried": budget.amount, "unit": budget.unit}
             yield {"strategy": variant.name, **place, "measure": name, **figures, **_origin(group)}
 
 
