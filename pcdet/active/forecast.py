@@ -59,7 +59,11 @@ def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, run: Pat
             pace = measure_pace(config, dataset.scans, pool, runtime)
             steps = sum(config.for_round(index).train.total_steps(sizes[index]) for index in left)
             scanned = sum(len(pool) - sizes[index - 1] for index in left if index)
-            frames = len(left) * len(validation) + scanned * (config.active.strategy.name != "random")
+            frames = len(left) * len(validation) + scanned * (
+                config.active.strategy.name != "random" or config.active.unit == "boxes"
+            )
+            learning = config.train.self_training
+            frames += len(left) * learning.stages * min(learning.frames, len(pool))
             seconds = (steps * pace.step + frames * pace.frame) / Place.here().size
     asked = max(sizes[-1] - len(own), 0), len(validation) - len(scored)
     return Forecast(len(sizes), *asked, len(pool), finished, seconds)

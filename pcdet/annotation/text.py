@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pcdet.annotation.export import ExportFile
 from pcdet.annotation.tool import BoxesByFrame, ReturnedFrame, Tool
-from pcdet.datasets.custom_format.boxes import packed, parse_boxes, unpacked, write_boxes
+from pcdet.datasets.custom_format.box_text import parse_boxes, write_boxes
+from pcdet.datasets.custom_format.boxes import packed, unpacked
 
 
 class Text(Tool):

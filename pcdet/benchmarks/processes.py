@@ -14,7 +14,8 @@ import numpy as np
 
 from pcdet.benchmarks.timing import Row, median_seconds
 from pcdet.config.data import DataConfig, KittiConfig
-from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
+from pcdet.datasets.custom_format.box_text import write_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.kitti_format.layout import FrameFolder, Layout
 

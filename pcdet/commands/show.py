@@ -7,7 +7,8 @@ import numpy as np
 
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Dataset, open_dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes, read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes
 from pcdet.datasets.kitti import Kitti
 from pcdet.datasets.kitti_format.camera import read_camera
 from pcdet.datasets.kitti_format.objects import parse_results

@@ -77,6 +77,11 @@ class _Fit(NamedTuple):
         """(boxes,): whether it is near enough points to be judged."""
         return self.held.max(axis=1) >= _LEAST_POINTS
 
+    @property
+    def objects(self) -> int:
+        """How many different ones are seen. A tracked object keeps its size."""
+        return len(np.unique(np.c_[self.written[:, 3:6], self.twins][self.seen], axis=0))
+
     def shares(self) -> np.ndarray:
         """For the boxes that are seen, each variant's share of the most that any holds."""
         held = self.held[self.seen]
@@ -130,7 +135,7 @@ def require_fit(
         raise UserError(
             f"Only {whole.filled.sum()} of {len(whole.filled)} boxes looked at in {source} hold a point. {_CONVERT}"
         )
-    if whole.seen.sum() >= 4 * _LEAST_BOXES and whole.shares()[:, 0].mean() < _POOR:
+    if whole.seen.sum() >= 4 * _LEAST_BOXES and whole.objects >= _FEW_OBJECTS and whole.shares()[:, 0].mean() < _POOR:
         raise UserError(
             f"The boxes in {source} miss their objects, however they are read. Each label file may belong to another "
             "cloud, as `pcdet show` will show. Give each its own cloud's name, and that cloud's coordinates."
@@ -187,7 +192,6 @@ def _better(fit: _Fit, readings: Sequence[Reading]) -> int | None:
     given, better = fits[np.abs(fits[:, best] - fits[:, 0]) > _TELLING][:, [0, best]].T
     gains = better - given
     is_sure = len(gains) >= _LEAST_BOXES and gains.mean() > _SURE * gains.std() / np.sqrt(len(gains))
-    # A tracked object keeps its size.
-    if len(np.unique(np.c_[fit.written[:, 3:6], fit.twins][fit.seen], axis=0)) < _FEW_OBJECTS:
+    if fit.objects < _FEW_OBJECTS:
         is_sure &= best < len(readings) and len(readings[best]) <= 1 and 2 * given.sum() < better.sum()
     return best if is_sure and better.sum() > _FAR_BETTER * given.sum() else None

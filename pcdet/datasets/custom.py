@@ -12,7 +12,8 @@ from pcdet.datasets.base import Dataset, FrameInfo, Scans, Split, judge_clouds
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.clouds.placement import require_centred
 from pcdet.datasets.conventions import require_fit
-from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, read_boxes, stem_of, unpacked
+from pcdet.datasets.custom_format.box_text import NUMBERED, read_boxes, stem_of
+from pcdet.datasets.custom_format.boxes import class_key, unpacked
 from pcdet.datasets.custom_format.drives import read_infos
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.custom_format.split_lists import read_split_lists

@@ -1,7 +1,7 @@
 """The boxes that a detector gives unlabelled frames for a later training, and the scores that they need."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -19,15 +19,26 @@ from pcdet.structures.batches import Frames
 from pcdet.structures.boxes import EVERYWHERE, PSEUDO, Coverage, Detections, Labels, grown
 
 LEAST_SCORE = 0.1
-"""Whatever scores less is background."""
+"""The teacher is asked for no weaker boxes."""
 
 _PROBES = 48
 _MATCH, _SAME_OBJECT = 0.3, 0.1
 _MISSED = 0.15
 """A class's threshold is the score that this share of its known objects fall short of."""
+_DOUBTFUL = 0.45
+"""Under this share of its threshold, nearly every box is false. Those are the background that teaches most."""
 _LEAST_BOXES = 10
 """A detector that has seen fewer objects of a class is sure of many false ones."""
 _DOUBT_MARGIN = 0.3
+
+
+class Thresholds(NamedTuple):
+    """Each has a score for each class."""
+
+    sure: np.ndarray
+    """Above this, a box is learnt. It is 1 for a class with too few labelled objects."""
+    doubtful: np.ndarray
+    """Up to this, it is background."""
 
 
 class _Guess(Record):
@@ -45,16 +56,17 @@ class PseudoLabels(Record):
     frames: dict[str, _Guess]
 
     @classmethod
-    def of(cls, detections: Mapping[str, Detections], thresholds: np.ndarray, classes: Sequence[str]) -> Self:
+    def of(cls, detections: Mapping[str, Detections], thresholds: Thresholds, classes: Sequence[str]) -> Self:
         frames = {}
         for frame_id, found in detections.items():
             found = found[is_box(found.geometry)]
-            is_sure = found.scores > thresholds[found.classes]
+            found = found[found.scores > thresholds.doubtful[found.classes]]
+            is_sure = found.scores > thresholds.sure[found.classes]
             sure, doubtful = found[is_sure], grown(found.geometry[~is_sure], _DOUBT_MARGIN)
             frames[frame_id] = _Guess(
                 geometry=sure.geometry.tolist(), classes=sure.classes.tolist(), doubtful=doubtful.tolist()
             )
-        return cls(thresholds=dict(zip(classes, thresholds.tolist(), strict=True)), frames=frames)
+        return cls(thresholds=dict(zip(classes, thresholds.sure.tolist(), strict=True)), frames=frames)
 
     def labels(self, frame_id: str, known: Labels | None) -> Labels:
         """People have the last word wherever they have looked, and the detector fills in the rest."""
@@ -77,11 +89,8 @@ class PseudoLabels(Record):
 
 
 @torch.no_grad()
-def calibrate(detector: Detector, scans: Scans, labelled: Mapping[str, Labels], config: Config) -> np.ndarray:
-    """(classes,): the score above which a box is learnt. It is 1 for a class with too few labelled objects.
-
-    A detector knows its training frames by heart, so it is tried on new augmentations of them.
-    """
+def calibrate(detector: Detector, scans: Scans, labelled: Mapping[str, Labels], config: Config) -> Thresholds:
+    """A detector knows its training frames by heart, so it is tried on new augmentations of them."""
     samples = TrainingSamples(scans, labelled, config, round_index=-1)
     ids = spread(sorted(labelled), _PROBES)
     classes, scores = [], []
@@ -96,5 +105,6 @@ def calibrate(detector: Detector, scans: Scans, labelled: Mapping[str, Labels], 
         scores.append((matches * found.scores).max(axis=1, initial=0))
     of_class, score = np.concatenate(classes), np.concatenate(scores)
     known = np.sum([labels.class_counts(len(config.data.classes)) for labels in labelled.values()], axis=0)
-    by_class = (score[(of_class == index) & (score > 0) & (count >= _LEAST_BOXES)] for index, count in enumerate(known))
-    return np.array([np.quantile(one, _MISSED) if len(one) else 1 for one in by_class])
+    by_class = (score[(of_class == index) & (score > 0)] for index in range(len(known)))
+    usual = np.array([np.quantile(one, _MISSED) if len(one) else 0 for one in by_class])
+    return Thresholds(np.where((known >= _LEAST_BOXES) & (usual > 0), usual, 1), _DOUBTFUL * usual)

@@ -141,12 +141,12 @@ class RunSummary:
             "queried_frames": self.queried_frames(one),
             "queried_boxes": self.queried_boxes(one),
             "overshoot": self.overshoot(one),
-            "cost": self.cost(one) if one.class_boxes else None,
-            "regions": one.regions,
-            "empty_regions": one.empty_regions,
             **{f"boxes_{name}": count for name, count in zip(classes, one.class_boxes, strict=False)},
             **{f"queried_boxes_{name}": n for name, n in zip(classes, self.queried_class_boxes(one), strict=False)},
             **{f"ap_{name}": round(ap, 4) for name, ap in one.class_ap.items()},
+            "cost": self.cost(one) if one.class_boxes else None,
+            "regions": one.regions,
+            "empty_regions": one.empty_regions,
         }
 
     def latest_line(self) -> str:

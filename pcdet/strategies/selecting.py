@@ -82,7 +82,9 @@ def _pick_boxes(
     rng, boxes = np.random.default_rng(scanner.seed), pool.boxes
     count = min(count, len(boxes.frames))
     strategy.fit(labelled, rng)
-    picks = _completed(strategy.name, strategy.select_boxes(pool, labelled, count, rng), len(boxes.frames), count)
+    picks = _completed(
+        strategy.name, strategy.select_boxes(pool, labelled, count, rng), len(boxes.frames), count, "boxes"
+    )
     _warn_of_unseen_classes(strategy.name, pool)
     assert picks.scores is not None
     alone = np.eye(len(pool.classes), dtype=int).tolist()
@@ -95,7 +97,7 @@ def _pick_boxes(
     return Selection(tuple(chosen), pool.classes)
 
 
-def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
+def _completed(name: str, picks: Picks, pool_size: int, count: int, unit: str = "frames") -> Picks:
     """Checked, with a score for each, and cut or filled to the count."""
     if not isinstance(picks, Picks):
         raise UserError(f"Strategy '{name}' returned a {type(picks).__name__}. Return Picks(positions) from `select`.")
@@ -110,7 +112,7 @@ def _completed(name: str, picks: Picks, pool_size: int, count: int) -> Picks:
         logger.warning("%s gave all its picks the same score, %g, so the score did not choose them.", name, scores[0])
     filling = unpicked[: max(0, count - len(positions))]
     if len(filling):
-        logger.warning("%s fell back to random order for the last %d picks.", name, len(filling))
+        logger.warning("%s fell back to random order for the last %d %s.", name, len(filling), unit)
     scores = np.r_[scores, np.full(len(filling), math.nan)]
     return Picks(np.r_[positions, filling][:count].astype(int), scores[:count].tolist(), picks.stages)
 

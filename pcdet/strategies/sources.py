@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from pcdet.config.schema import Config
-from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
 from pcdet.errors import UserError, sample_of
 from pcdet.evaluation.plain.folders import text_files
 from pcdet.models.base import Detector

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcdet.config.model import AnchorConfig
-from pcdet.datasets.custom_format.boxes import NUMBERED, class_key, stem_of
+from pcdet.datasets.custom_format.box_text import NUMBERED, stem_of
+from pcdet.datasets.custom_format.boxes import class_key
 from pcdet.datasets.sizes import typical_size
 from pcdet.errors import UserError, sample_of, suggest
 from pcdet.survey.sampling import ClassSample

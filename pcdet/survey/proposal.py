@@ -18,7 +18,7 @@ from pcdet.datasets.clouds.intensity import off_scale
 from pcdet.datasets.clouds.placement import JUDGED, require_upright
 from pcdet.datasets.conventions import require_fit
 from pcdet.datasets.custom import read_validation_ids
-from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder, find_files
 from pcdet.datasets.ids import read_ids, spread
 from pcdet.datasets.readings import Reading

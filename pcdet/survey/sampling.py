@@ -11,7 +11,8 @@ import numpy as np
 from pcdet.datasets.clouds import read_cloud
 from pcdet.datasets.clouds.placement import JUDGED, require_centred
 from pcdet.datasets.clouds.raw import CLEARLY, COUNTS, column_fits
-from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key, read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
+from pcdet.datasets.custom_format.boxes import MAX_CLASSES, class_key
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.ids import spread
 from pcdet.datasets.readings import Reading, converted

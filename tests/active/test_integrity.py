@@ -329,7 +329,11 @@ def test_clouds_of_another_intensity_scale_are_refused(tiny_root, tmp_path):
     points = np.fromfile(tiny_root / "training/velodyne/000000.bin", "<f4").reshape(-1, 4)
     for scale in 1, 255, 1 / 255, 0:
         np.save(cloud := tmp_path / "cloud.npy", points * np.float32([1, 1, 1, scale]))
-        with nullcontext() if scale == 1 else pytest.raises(UserError, match="intensities of frame 'cloud' reach"):
+        with (
+            nullcontext()
+            if scale == 1
+            else pytest.raises(UserError, match=r"intensities (in .*cloud.npy|of frame 'cloud') reach")
+        ):
             pcdet.predict(config, tmp_path / "run/checkpoint.pth", clouds=[cloud])
     np.save(cloud, points * np.float32([1, 1, 1, 255]))
     scaled = tiny_config("second", tiny_root, "data.intensity_scale=255")

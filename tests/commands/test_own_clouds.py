@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 import pcdet
 from pcdet.cli.main import main
-from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
 from pcdet.errors import UserError
 from tests.fixtures.clouds import CLASSES, proposed_config, write_own_clouds
 from tests.fixtures.configs import tiny_config

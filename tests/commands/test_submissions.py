@@ -9,7 +9,7 @@ import pytest
 
 import pcdet
 from pcdet.cli.main import main
-from pcdet.datasets.custom_format.boxes import read_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes
 from pcdet.datasets.custom_format.folder import CloudFolder
 from pcdet.datasets.simulator.segments import simulate_frame, write_segment
 from pcdet.datasets.waymo_format.catalogue import segments_at

@@ -10,7 +10,8 @@ import pcdet
 from pcdet.cli.main import main
 from pcdet.datasets.base import open_dataset
 from pcdet.datasets.conventions import require_fit
-from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
+from pcdet.datasets.custom_format.box_text import write_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes
 from pcdet.datasets.readings import converted
 from pcdet.errors import UserError
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pcdet.config.data import CustomConfig
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, parse_boxes
+from pcdet.datasets.custom_format.box_text import format_boxes, parse_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes
 from pcdet.datasets.custom_format.folder import frame_id
 from pcdet.errors import UserError
 from tests.fixtures.people import add_clouds

@@ -13,7 +13,7 @@ from pcdet.datasets.database import GroundTruthDatabase
 from pcdet.engine import self_training, training
 from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import detect
-from pcdet.engine.pseudo_labels import PseudoLabels, calibrate
+from pcdet.engine.pseudo_labels import PseudoLabels, Thresholds, calibrate
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.schedule import Schedule
 from pcdet.ops.geometry import pairwise_bev_iou
@@ -94,8 +94,10 @@ def test_no_pseudo_box_passes_as_peoples(tmp_path):
 
 
 def test_people_have_the_last_word_where_they_looked_and_only_their_boxes_are_pasted(tiny_root):
-    found = Detections(cars(5, 10, 15, 20, 25), np.zeros(5, int), np.float32([0.9, 0.9, 0.9, 0.1, 0.1]), np.arange(5))
-    pseudo = PseudoLabels.of({"000000": found}, np.float32([0.5]), ["Car"])
+    found = Detections(
+        cars(5, 10, 15, 20, 25, 40), np.zeros(6, int), np.float32([0.9, 0.9, 0.9, 0.3, 0.3, 0.1]), np.arange(6)
+    )
+    pseudo = PseudoLabels.of({"000000": found}, Thresholds(*np.float32([[0.5], [0.2]])), ["Car"])
     truth = Labels(cars(5.3), np.zeros(1, int), np.ones(1, bool)).within(region_around(cars(5, 10, 20)))
     labels = pseudo.labels("000000", truth)
     assert labels.geometry[:, 0].tolist() == pytest.approx([5.3, 15]) and labels.origins.tolist() == ["", PSEUDO]
@@ -125,7 +127,7 @@ def test_a_trained_detectors_threshold_keeps_its_true_boxes_and_few_others(share
     detector = load_detector(config, folder / "checkpoint.pth", runtime)
     labelled = {frame_id: dataset.labels(frame_id) for frame_id in dataset.ids("train")[::24]}
     thresholds = calibrate(detector, dataset.scans, labelled, config)
-    assert 0.2 < thresholds[0] < 0.95 and thresholds[1:].tolist() == [1, 1]
+    assert 0.2 < thresholds.sure[0] < 0.95 and thresholds.sure[1:].tolist() == [1, 1]
     found = detect(detector, dataset.scans, dataset.ids("val")[::4], config, runtime)
     pseudo = PseudoLabels.of(found, thresholds, config.data.classes)
     overlaps = [pairwise_bev_iou(pseudo.labels(one, None).geometry, dataset.labels(one).geometry) for one in found]

@@ -11,7 +11,8 @@ import pcdet
 from pcdet import load_config
 from pcdet.config.settings import differences, settings_of
 from pcdet.datasets.base import open_dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes, write_boxes
+from pcdet.datasets.custom_format.box_text import write_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes
 from pcdet.errors import UserError
 from tests.fixtures.configs import tiny_config
 

@@ -55,8 +55,9 @@ def test_publishing_twice_leaves_one_row_and_one_point_per_round(summary, tmp_pa
     publish(replace(summary, rounds=summary.rounds[:1]), tmp_path)
     publish(summary, tmp_path)
     _, last = read_csv(tmp_path / "rounds.csv")
-    assert list(last.values()) == ["1", "13", "45", "25.5", "3", "15", "3", "42", "3", "12", "3", "40.0", "11.0"]
-    assert list(last)[-1] == f"ap_{ODD_NAME}"
+    assert list(last.values())[:-3] == ["1", "13", "45", "25.5", "3", "15", "3", "42", "3", "12", "3", "40.0", "11.0"]
+    assert list(last.items())[-3:] == [("cost", "45"), ("regions", "0"), ("empty_regions", "0")]
+    assert list(last)[-4] == f"ap_{ODD_NAME}"
     assert read_scalars(tmp_path / "tensorboard", "rounds/map") == [(0, 10), (1, 25.5)]
 
 

@@ -111,3 +111,11 @@ def test_the_manual_has_every_strategy_and_option():
     manual = PAGE.with_name("strategies.md").read_text()
     names = [word for name, options in list_names().strategies.items() for word in (name, *options)]
     assert [word for word in names if f"`{word}`" not in manual] == []
+
+
+def test_the_pages_box_strategy_picks_single_boxes_best_first(tmp_path):
+    overrides = [f"plugins=[{tmp_path / 'faint.py'}]", "active.strategy.name=faint", "active.unit=boxes"]
+    config = load_config("demo/second_crb", overrides)
+    picks = build_rig("second_iou").with_settings(plugins=config.plugins, active=config.active).select(6).frames
+    scores = [pick.score for pick in picks]
+    assert [len(pick.box) for pick in picks] == [7] * 6 and scores == sorted(scores, reverse=True) and scores[0] > 0

@@ -174,7 +174,7 @@ def test_files_hold_scores_boxes_and_survivors(rig, tmp_path):
     selection.first(1).write(tmp_path)
     header, row = rows_of(tmp_path / "selection.csv")
     assert header == ["frame_id", "score", "predicted_Car", "predicted_Pedestrian", "predicted_Cyclist"]
-    frame_id, score, predicted = selection.frames[0]
+    frame_id, score, predicted, _ = selection.frames[0]
     assert (row[0], float(row[1]), tuple(map(int, row[2:]))) == (frame_id, pytest.approx(score, rel=1e-5), predicted)
     stages = Counter(stage for _, stage in rows_of(tmp_path / "stages.csv")[1:])
     assert stages == {"concise_labels": 10, "prototypes": 6, "density_balance": 2}

@@ -15,7 +15,8 @@ from filelock import FileLock
 from pydantic import Field
 
 from pcdet.datasets.clouds import read_cloud
-from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, read_boxes, same_boxes, unpacked, write_boxes
+from pcdet.datasets.custom_format.box_text import read_boxes, write_boxes
+from pcdet.datasets.custom_format.boxes import Box, NamedBoxes, packed, same_boxes, unpacked
 from pcdet.datasets.custom_format.folder import LABELS, CloudFolder
 from pcdet.datasets.custom_format.regions import open_regions, sent_boxes
 from pcdet.datasets.readings import Reading, converted

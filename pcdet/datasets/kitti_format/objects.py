@@ -111,7 +111,8 @@ def read_labels(paths: Sequence[Path]) -> Objects:
     """A box of no size holds nothing, so it is named in the log and left out. Any other bad value is refused."""
     labels, lines = _parse([(path, read_text(path)) for path in paths], MAX_LABELS)
     boxed, least = labels.names != DONT_CARE, labels.boxes[:, :3].min(axis=1)
-    if (bad := ~(np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1) | (boxed & (least < 0))).any():
+    is_negative = (least < 0) & (labels.boxes[:, :3] != -1).any(axis=1)  # The format writes -1 where there is no box.
+    if (bad := ~(np.abs(labels.values[:, :14]) < MAX_VALUE).all(axis=1) | (boxed & is_negative)).any():
         row = bad.argmax()
         raise UserError(
             f"{paths[labels.frames[row]]}, line {lines[row]}: this {labels.names[row]} has a negative size, or a value "

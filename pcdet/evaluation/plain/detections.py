@@ -8,7 +8,8 @@ import numpy as np
 
 from pcdet.config.data import PlainApConfig
 from pcdet.datasets.base import Dataset
-from pcdet.datasets.custom_format.boxes import NamedBoxes, format_boxes, is_box
+from pcdet.datasets.custom_format.box_text import format_boxes
+from pcdet.datasets.custom_format.boxes import NamedBoxes, is_box
 from pcdet.datasets.samples import crop, learnable
 from pcdet.evaluation.plain.metric import plain_ap
 from pcdet.evaluation.scores import Scores, simulation_notes

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key, read_boxes, words_of
+from pcdet.datasets.custom_format.box_text import read_boxes, words_of
+from pcdet.datasets.custom_format.boxes import MAX_CLASSES, NamedBoxes, class_key
 from pcdet.datasets.custom_format.folder import LABELS, find_files, name_frames
 from pcdet.errors import UserError, sample_of, suggest
 from pcdet.evaluation.saved import frames_to_score, gap_notes, unlabelled_class_notes

@@ -12,6 +12,7 @@ from tests.fixtures.configs import tiny_config
 STRATEGIES = STRATEGY_NAMES
 LABELLED, POOL = 3, 11
 RESUMED = ("train.epochs=2", "train.batch_size=7")
+BY_BOX = ("train.steps=4", "train.self_training.stages=1", "active.unit=boxes", "active.rounds=1")
 
 _OPTIONS = {
     "crb": ["candidates=7", "prototypes=5"],

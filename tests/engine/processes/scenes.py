@@ -4,6 +4,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 
 import pcdet
@@ -22,6 +23,7 @@ from pcdet.strategies import RankingStrategy
 from pcdet.strategies.contract.rig import HeldScans
 from pcdet.structures.batches import Frames
 from tests.engine.processes import plans
+from tests.fixtures.runs import trust_every_guess
 
 
 class Crowded(RankingStrategy):
@@ -98,7 +100,11 @@ def main(root, folder):
     train_on_blanks(root, folder / "blanks")
     seen["steps"] = len(steps)
     pcdet.train(plans.config(root, *plans.RESUMED), folder / "resumed")
-    seen |= {"resumed steps": len(steps) - seen["steps"], "states": states}
+    seen |= {"resumed steps": len(steps) - seen["steps"]}
+    seen["states"] = list(states)
+    with pytest.MonkeyPatch.context() as patch:
+        trust_every_guess(patch)
+        seen["loop"] = pcdet.train_active(plans.config(root, *plans.BY_BOX, model="second"), folder / "loop").last
     seen["error"] = diverge(root, folder / "diverged")
     seen["written"] = [path for path in written if path.startswith(str(folder))]
     (folder / f"{Place.here().rank}.pickle").write_bytes(pickle.dumps(seen))

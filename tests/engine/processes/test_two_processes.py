@@ -1,5 +1,6 @@
 """Two processes against one. A single pair, under torchrun, plays all the `scenes`."""
 
+import json
 import pickle
 import shutil
 import sys
@@ -112,3 +113,8 @@ def test_two_processes_go_on_from_the_epoch_that_one_finished(seen, folder):
 def test_a_non_finite_loss_in_one_process_stops_both(seen):
     assert seen[0]["error"].startswith("Training stopped: loss/")
     assert seen[1]["error"].startswith("Stopping, since another process has failed")
+
+
+def test_two_processes_buy_regions_and_learn_from_the_pool(seen, folder):
+    assert [(each["loop"].index, each["loop"].regions) for each in seen] == [(1, 2)] * 2
+    assert len(json.loads((folder / "loop/round_1/stage_0/pseudo_labels.json").read_text())["frames"]) == 10
