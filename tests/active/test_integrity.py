@@ -338,8 +338,10 @@ def test_clouds_of_another_intensity_scale_are_refused(tiny_root, tmp_path):
     np.save(cloud, points * np.float32([1, 1, 1, 255]))
     scaled = tiny_config("second", tiny_root, "data.intensity_scale=255")
     assert list(pcdet.predict(scaled, tmp_path / "run/checkpoint.pth", clouds=[cloud])) == ["cloud"]
-    with pytest.raises(UserError, match=r"data\.intensity_scale would do nothing"):
+    with pytest.raises(UserError, match=r"Set data\.intensity_scale to 1\."):
         pcdet.train(scaled, tmp_path / "again")
+    with pytest.raises(UserError, match=r"data\.bin_columns would do nothing"):
+        pcdet.train(tiny_config("second", tiny_root, "data.bin_columns=5"), tmp_path / "again")
 
 
 def test_equal_scores_are_reported_and_entropy_has_none_with_one_class(tiny_root, tmp_path):

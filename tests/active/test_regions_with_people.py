@@ -10,7 +10,7 @@ from pcdet.annotation.returns import Verdict
 from pcdet.datasets.custom_format.boxes import REGION
 from pcdet.datasets.custom_format.regions import inside
 from pcdet.registry import TOOLS
-from tests.fixtures.people import add_clouds, export, imported, people_config, prelabels
+from tests.fixtures.people import CLASSES, add_clouds, export, imported, people_config, prelabels
 from tests.fixtures.runs import read_csv
 
 
@@ -111,3 +111,11 @@ def test_a_frame_whose_regions_are_answered_can_be_asked_for_again(waiting, run,
     assert import_labels(run, run / "round_1/for_text").folder is None
     assert not import_labels(run, run / "round_2/for_text", accept_unchanged=True).pending
     assert sum(map(len, imported(run).values())) == 2 * 16
+
+
+def test_a_mark_keeps_its_meaning_in_a_run_that_never_sent_it(waiting, run, tmp_path):
+    frame_id, regions, guesses = fullest(run)
+    returned = {frame_id: [regions[0]._replace(attributes=""), guesses[0]._replace(length=3)]}
+    train_active(configure(waiting, "active.rounds=0"), other := tmp_path / "other")
+    import_labels(other, export(tmp_path / "export", returned, "cvat", [*CLASSES, REGION]))
+    assert [box.is_region for box in imported(other)[frame_id]] == [True, False]
