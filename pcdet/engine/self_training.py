@@ -14,7 +14,7 @@ from pcdet.engine.checkpoints import load_detector
 from pcdet.engine.inference import detect
 from pcdet.engine.pseudo_labels import LEAST_SCORE, PseudoLabels, calibrate
 from pcdet.engine.runtime import Runtime
-from pcdet.engine.training import train_detector
+from pcdet.engine.training import LAST_EPOCH, train_detector
 from pcdet.run_files import CHECKPOINT
 from pcdet.seeding import derive_seed
 from pcdet.structures.boxes import Labels
@@ -59,9 +59,8 @@ class Training:
                 labels = self._completed(config, teacher)
             on_step = partial(report, total - ends[stage + 1])
             train_detector(config, self.scans, labels, place, self.runtime, self.round_index, on_step)
-        for place in places:
-            for spent in set(place.glob("*.pth")) - {folder / CHECKPOINT}:
-                spent.unlink()
+        for spent in folder / LAST_EPOCH, *(place / CHECKPOINT for place in places[:-1]):
+            spent.unlink(missing_ok=True)
         return folder / CHECKPOINT
 
     def _completed(self, config: Config, teacher: Path) -> dict[str, Labels]:

@@ -133,3 +133,10 @@ def test_a_trained_detectors_threshold_keeps_its_true_boxes_and_few_others(share
     overlaps = [pairwise_bev_iou(pseudo.labels(one, None).geometry, dataset.labels(one).geometry) for one in found]
     is_true = np.concatenate([one.max(axis=1, initial=0) > 0.3 for one in overlaps])
     assert len(is_true) > 40 and is_true.mean() > 0.75
+
+
+def test_a_users_own_checkpoint_in_the_folder_is_left_alone(tiny_root, tmp_path):
+    train(config := tiny_config("second", tiny_root), tmp_path)
+    shutil.copy(tmp_path / "checkpoint.pth", tmp_path / "best.pth")
+    train(config, tmp_path)
+    assert (tmp_path / "best.pth").exists()
