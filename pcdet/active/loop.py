@@ -61,10 +61,8 @@ class Loop:
             self.oracle.order_first(this)
             return True
         config, pool = self.config, self.oracle.pool(labelled)
-        first, last = (
-            Purchase.read(one.purchase).cost(config.active.empty_cost)
-            for one in (Round(self.folder, 0), this.shifted(-1))
-        )
+        purchases = (Purchase.read(one.purchase) for one in (Round(self.folder, 0), this.shifted(-1)))
+        first, last = (config.active.cost(sum(one.boxes), one.empty_regions) for one in purchases)
         boxes_left = (config.active.box_budget or math.inf) - config.active.charged(first, last)
         if this.index > config.active.rounds or boxes_left <= 0 or not pool:
             return self.oracle.order_leftovers(this, labelled)

@@ -15,7 +15,7 @@ from pcdet.runs.fingerprints import TRAINING, VALIDATION, require_unchanged
 from pcdet.runs.rounds import Purchase, Round, Rows, as_boxes, has_trained
 from pcdet.runs.selection import Selection
 from pcdet.seeding import derive_seed
-from pcdet.structures.boxes import Labels
+from pcdet.structures.boxes import OTHER_CLASS, Labels
 
 if TYPE_CHECKING:
     from pcdet.models.base import Detector
@@ -115,7 +115,9 @@ class DatasetOracle:
         return sold
 
     def _cost(self, labels: Labels | None) -> float:
-        return 0 if labels is None else self._purchase((), {"": labels}).cost(self._config.active.empty_cost)
+        if labels is None:
+            return 0
+        return self._config.active.cost(int(np.sum(labels.classes != OTHER_CLASS)), labels.empty_regions())
 
     def _purchase(self, added: Iterable[str], labelled: Labelled, regions: Mapping[str, Rows] = {}) -> Purchase:
         return Purchase.of(added, labelled, len(self._dataset.config.classes), regions)

@@ -197,6 +197,10 @@ class ActiveConfig(Section):
                     text = f"{dotted(key)}: '{other}' would stand for both {rival} and {owner}. Choose another name."
                     yield Problem(text, (key,))
 
+    def cost(self, boxes: int, empty_regions: int) -> float:
+        """Every box that has come back, and the charge for the regions that brought none."""
+        return boxes + self.empty_cost * empty_regions
+
     def charged(self, initial: float, total: float) -> float:
         """The part of a run's cost that its budget counts. The papers, which buy frames, leave the initial set out."""
         return total if self.unit == "boxes" else total - initial

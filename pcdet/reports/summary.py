@@ -110,8 +110,8 @@ class RunSummary:
         return 0 < (self.config.active.box_budget or 0) <= self._charged(self.last)
 
     def cost(self, upto: RoundSummary) -> float:
-        """Every box, the initial ones too, and the charge for the regions that came back empty."""
-        cost = upto.boxes + self.config.active.empty_cost * upto.empty_regions
+        """The initial boxes count too."""
+        cost = self.config.active.cost(upto.boxes, upto.empty_regions)
         return cost if cost % 1 else int(cost)
 
     def _charged(self, upto: RoundSummary) -> float:

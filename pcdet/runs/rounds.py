@@ -47,10 +47,6 @@ class Purchase(Record):
     asked: dict[str, Rows] = Field(default={})
     """Each frame that this round bought only parts of has those regions."""
 
-    def cost(self, empty_cost: float) -> float:
-        """Every box that has come back, and the charge for the regions that brought none."""
-        return sum(self.boxes) + empty_cost * self.empty_regions
-
     @classmethod
     def of(
         cls, added: Iterable[str], labelled: Mapping[str, Labels], class_count: int, asked: Mapping[str, Rows] = {}

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from pcdet.config.schema import Config
-    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
+    from pcdet.strategies.box_pool import BoxPool
+    from pcdet.strategies.pool import LabelledSet, Pool
     from pcdet.strategies.view import View
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ import numpy as np
 from pcdet.strategies.base import Picks, Signal, Strategy
 
 if TYPE_CHECKING:
-    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
+    from pcdet.strategies.box_pool import BoxPool
+    from pcdet.strategies.pool import LabelledSet, Pool
 
 
 class Random(Strategy):

@@ -14,11 +14,14 @@ from pcdet.datasets.base import Scans
 from pcdet.errors import UserError
 from pcdet.models.base import Detector
 from pcdet.progress import collecting_warnings
+from pcdet.runs.rounds import as_boxes
 from pcdet.runs.selection import PickedFrame, Selection
 from pcdet.seeding import derive_seed
 from pcdet.strategies import Picks, Strategy, create_strategy
 from pcdet.strategies.base import signals_needed
-from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
+from pcdet.strategies.box_pool import BoxPool
+from pcdet.strategies.lookalikes import LEAST_BOXES, pick_lookalikes
+from pcdet.strategies.pool import LabelledSet, Pool
 from pcdet.strategies.scanner import Scanner
 from pcdet.strategies.sources import Source, require_signals
 from pcdet.structures.boxes import Labels
@@ -40,8 +43,10 @@ def select_frames(
     require_signals(source, signals_needed(strategy, config), strategy.name)
     scanner = Scanner(config, source, scans, derive_seed(config.seed, "select", round_index))
     with _frozen(source if isinstance(source, Detector) else None), collecting_warnings(__package__) as warnings:
-        run = _pick_boxes if config.active.unit == "boxes" else run_strategy
-        selection = run(strategy, scanner, pool_ids, labelled, count)
+        if config.active.unit == "boxes":
+            selection = _pick_regions(strategy, scanner, pool_ids, labelled, count, round_index)
+        else:
+            selection = run_strategy(strategy, scanner, pool_ids, labelled, count)
     return replace(selection, notes=tuple(warnings))
 
 
@@ -72,14 +77,34 @@ def run_strategy(
     return Selection(tuple(frames), pool.classes, stages)
 
 
-def _pick_boxes(
-    strategy: Strategy, scanner: Scanner, pool_ids: Iterable[str], labels: Mapping[str, Labels], count: int
+def _pick_regions(
+    strategy: Strategy,
+    scanner: Scanner,
+    pool_ids: Iterable[str],
+    labels: Mapping[str, Labels],
+    count: int,
+    round_index: int,
 ) -> Selection:
-    pool, labelled = BoxPool(scanner, scanner.with_points(sorted(pool_ids)), labels), LabelledSet(scanner, labels)
-    if not pool or not len(pool.boxes.frames):
-        logger.warning("The detector finds nothing new in the pool, so there is no region to ask for.")
-        return Selection((), pool.classes)
-    rng, boxes = np.random.default_rng(scanner.seed), pool.boxes
+    """A class with next to no labels is sought by its size, and less each round, since the pool may hold none."""
+    ids, labelled = Pool(scanner, scanner.with_points(sorted(pool_ids))).ids, LabelledSet(scanner, labels)
+    share = count // (len(labelled.classes) * max(round_index, 1)) if labels else 0
+    wanted = dict.fromkeys(np.flatnonzero(labelled.true_class_counts < LEAST_BOXES).tolist(), share)
+    sought = pick_lookalikes(scanner, [frame_id for frame_id in ids if frame_id not in labels], wanted)
+    taken = {frame_id: np.concatenate([one.geometry, *(one.coverage or ())]) for frame_id, one in labels.items()}
+    taken |= {frame_id: as_boxes(rows) for frame_id, rows in Selection(tuple(sought)).regions.items()}
+    pool = BoxPool(scanner, ids, taken)
+    found = _pick_boxes(strategy, pool, labelled, count - len(sought), np.random.default_rng(scanner.seed))
+    return Selection((*sought, *found), pool.classes)
+
+
+def _pick_boxes(
+    strategy: Strategy, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator
+) -> list[PickedFrame]:
+    if not count:
+        return []
+    if not pool or not len((boxes := pool.boxes).frames):
+        logger.warning("The detector finds nothing new in the pool, so there is no detection to ask for.")
+        return []
     count = min(count, len(boxes.frames))
     strategy.fit(labelled, rng)
     picks = _completed(
@@ -88,13 +113,12 @@ def _pick_boxes(
     _warn_of_unseen_classes(strategy.name, pool)
     assert picks.scores is not None
     alone = np.eye(len(pool.classes), dtype=int).tolist()
-    chosen = (
+    return [
         PickedFrame(
             pool.ids[boxes.frames[row]], score, tuple(alone[boxes.classes[row]]), tuple(boxes.geometry[row].tolist())
         )
         for row, score in zip(picks.positions, picks.scores, strict=True)
-    )
-    return Selection(tuple(chosen), pool.classes)
+    ]
 
 
 def _completed(name: str, picks: Picks, pool_size: int, count: int, unit: str = "frames") -> Picks:

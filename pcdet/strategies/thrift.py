@@ -13,7 +13,8 @@ from pcdet.strategies.base import Picks, Signal, Strategy
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from pcdet.strategies.pool import BoxPool, LabelledSet, Pool
+    from pcdet.strategies.box_pool import BoxPool
+    from pcdet.strategies.pool import LabelledSet, Pool
     from pcdet.strategies.view import View
     from pcdet.structures.batches import Frames
 
