@@ -9,11 +9,12 @@ from pydantic import PositiveFloat
 
 from pcdet.selection.coverage import SHARPNESS, Sightings, cover_cheaply, fit_offsets
 from pcdet.strategies.base import Picks, Signal, Strategy
+from pcdet.structures.boxes import OTHER_CLASS, Boxes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from pcdet.strategies.box_pool import BoxPool
+    from pcdet.strategies.box_pool import BoxPool, OpenBoxes
     from pcdet.strategies.pool import LabelledSet, Pool
     from pcdet.strategies.view import View
     from pcdet.structures.batches import Frames
@@ -29,6 +30,8 @@ _FAINT = 0.02
 """A sighting with less chance than this covers nothing."""
 _LEAST_RADIUS = 0.5
 _ENOUGH_POINTS = 50
+_BANDS = 3
+_KINDS = 2 * _BANDS
 _CELL, _CELLS = 8.0, 8
 """A scene counts points in cells of so many metres, on a grid that repeats after so many."""
 _LEAST_SPREAD = 0.1
@@ -69,15 +72,19 @@ class Thrift(Strategy):
         return Picks(*cover_cheaply(*_in_spreads(sightings, bought), self._as_valued(self._stock), costs, count))
 
     def select_boxes(self, pool: BoxPool, labelled: LabelledSet, count: int, rng: np.random.Generator) -> Picks:
-        """A box teaches most if the detector doubts it, and if it has points enough to be pasted."""
+        """A class counts as several kinds here, so that its boxes are seen from near and far, and from all sides."""
         boxes, is_novel = pool.boxes, "novelty" in self.parts
+        known = [labelled.labels[frame_id] for frame_id in labelled.ids]
+        edges = np.quantile(np.hypot(*boxes.geometry[:, :2].T), np.arange(1, _BANDS) / _BANDS)
+        kinds = np.eye(len(pool.classes) * _KINDS)
+        own = (kinds[_kinds(one[one.classes != OTHER_CLASS], edges)].sum(0) for one in known)
+        stock = self._as_valued(sum(own, np.full(len(kinds), _HEAD_START / _KINDS)))
+        chances = self._as_valued(boxes.scores[:, None] * kinds[_kinds(boxes, edges)])[:, None]
+
         points, scenes = np.split(pool.map_boxes(_points_and_scene), [1], axis=1)
-        chances = self._as_valued(boxes.scores[:, None] * np.eye(len(pool.classes))[boxes.classes])[:, None]
         sightings = Sightings(
             chances, np.full((len(scenes), 1), is_novel), boxes.geometry[:, None, :2] / self.reach, scenes
         )
-
-        known = [labelled.labels[frame_id] for frame_id in labelled.ids]
         looks = [one.geometry if one.regions is None else one.regions for one in known]
         places = np.concatenate([boxes.geometry[:0], *looks])[:, None, :2] / self.reach
         their_scenes = labelled.map(lambda view: _scenes(view.frames)) if known else scenes[:0]
@@ -85,11 +92,9 @@ class Thrift(Strategy):
         bought = Sightings(chances[:0], np.full((len(places), 1), is_novel), places, their_scenes)
 
         prices = boxes.scores + pool.empty_cost * (1 - boxes.scores) if "cost" in self.parts else 1
-        lessons = np.sqrt(np.maximum(1 - boxes.scores, _FAINT)) * np.clip(points[:, 0] / _ENOUGH_POINTS, _FAINT, 1)
-        stock = self._as_valued(self._stock)
-        return Picks(
-            *cover_cheaply(*_in_spreads(sightings, bought), stock, prices / lessons, count, whole_frames=False)
-        )
+        # An object with few points cannot be pasted further out.
+        costs = prices / np.clip(points[:, 0] / _ENOUGH_POINTS, _FAINT, 1)
+        return Picks(*cover_cheaply(*_in_spreads(sightings, bought), stock, costs, count, whole_frames=False))
 
     def _describe(self, view: View) -> list[Tensor]:
         """Each frame's expected boxes, then the fields of its `Sightings`."""
@@ -114,6 +119,13 @@ class Thrift(Strategy):
     def _as_valued(self, per_class: Amounts) -> Amounts:
         """Without scarcity, all classes are one."""
         return per_class if "scarcity" in self.parts else per_class.sum(-1)[..., None]
+
+
+def _kinds(boxes: Boxes | OpenBoxes, edges: np.ndarray) -> np.ndarray:
+    """Each box's class, its band of distance and whether it shows its side or its end, as one number."""
+    x, y, *_, heading = boxes.geometry.T
+    is_side_on = np.cos(2 * (heading - np.arctan2(y, x))) < 0
+    return boxes.classes * _KINDS + 2 * np.searchsorted(edges, np.hypot(x, y)) + is_side_on
 
 
 def _in_spreads(pool: Sightings, bought: Sightings) -> tuple[Sightings, Sightings]:
