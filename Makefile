@@ -9,8 +9,10 @@ INSTALL := $(BIN)/python -m pip install --constraint requirements.txt --editable
 demo: $(VENV)/.installed
 	$(BIN)/python tools/train_active.py --cfg cfgs/demo/second_crb.yaml --output output/demo
 
+# Many tests start Python anew, so bytecode is kept. A file's tests share one process, and so their fixtures.
 test: lint $(VENV)/datumaro/.installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
