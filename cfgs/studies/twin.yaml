@@ -16,5 +16,12 @@ study:
   seeds: [0, 1, 2]
   variants:
     random_efficient: {base: recipes/efficient}
-    efficient: {base: recipes/efficient, active.strategy.name: thrift}
+    efficient:
+      base: recipes/efficient
+      train.self_training.stages: 1
+      active.strategy.name: thrift
+      active.unit: boxes
+      active.initial: 4
+      active.per_round: 48
+      active.box_budget: 78  # Just under a quarter of CRB's boxes.
   all_labels: {}

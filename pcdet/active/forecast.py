@@ -63,7 +63,7 @@ def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, run: Pat
                 config.active.strategy.name != "random" or config.active.unit == "boxes"
             )
             learning = config.train.self_training
-            frames += len(left) * learning.stages * min(learning.frames, len(pool))
+            frames += 2 * len(left) * learning.stages * min(learning.frames, len(pool))
             seconds = (steps * pace.step + frames * pace.frame) / Place.here().size
     asked = max(sizes[-1] - len(own), 0), len(validation) - len(scored)
     return Forecast(len(sizes), *asked, len(pool), finished, seconds)

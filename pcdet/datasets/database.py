@@ -32,6 +32,8 @@ class GroundTruthDatabase:
     """The fewest points that an object of each class has."""
     clearances: np.ndarray
     """How far above the ground each object belongs: zero, if its class stands on it."""
+    is_pseudo: np.ndarray
+    """Which objects a detector has labelled."""
 
     @classmethod
     def collect(
@@ -41,17 +43,15 @@ class GroundTruthDatabase:
         paste, names = config.augment.paste, config.data.classes
         wanted = [index for index, name in enumerate(names) if paste.count_of(name)]
         min_points = np.array([paste.min_points.get(name, DEFAULT_MIN_POINTS) for name in names])
-        geometry, classes, clouds, heights = [], [], [], []
+        geometry, classes, clouds, heights, is_pseudo = [], [], [], [], []
         for frame_id in track(sorted(labelled), "Collecting objects", unit="frame"):
             labels = labelled[frame_id]
             objects = labels[np.isin(labels.classes, wanted) & (labels.pastable | (not paste.clear_only))]
-            if objects.origins is not None:  # Pasting would repeat a detector's errors many times over.
-                objects = objects[objects.origins != PSEUDO]
             if not len(objects):
                 continue
             scan = scans.points(frame_id)
             scan = scan[enclosing_box(scan, objects.geometry) >= 0]
-            for box, class_index in zip(objects.geometry, objects.classes, strict=True):
+            for row, (box, class_index) in enumerate(zip(objects.geometry, objects.classes, strict=True)):
                 # Box by box, since a point where two boxes overlap belongs to both.
                 cloud = scan[enclosing_box(scan, box[None]) == 0]
                 if len(cloud) >= min_points[class_index]:
@@ -59,6 +59,7 @@ class GroundTruthDatabase:
                     classes.append(class_index)
                     clouds.append(cloud)
                     heights.append(_height_above(grounds[frame_id], box) if frame_id in grounds else 0)
+                    is_pseudo.append(objects.origins is not None and objects.origins[row] == PSEUDO)
         boxes = Boxes(np.array(geometry, np.float32).reshape(-1, 7), np.array(classes, np.int64))
         by_class = tuple(np.flatnonzero(boxes.classes == index) for index in range(len(names)))
         clearances = np.array(heights, np.float32)
@@ -72,12 +73,17 @@ class GroundTruthDatabase:
             by_class=by_class,
             min_points=min_points,
             clearances=clearances,
+            is_pseudo=np.array(is_pseudo, bool),
         )
 
-    def draw(self, class_index: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` different objects of a class, or as many as there are."""
-        objects = self.by_class[class_index]
-        return rng.choice(objects, min(count, len(objects)), replace=False)
+    def draw(self, class_index: int, count: int, rng: np.random.Generator, repeats: bool = False) -> np.ndarray:
+        """`count` objects of a class, or as many as there are. People's get half of the draws, however few they are."""
+        if not len(objects := self.by_class[class_index]):
+            return objects
+        is_pseudo, chances = self.is_pseudo[objects], None
+        if is_pseudo.any() and not is_pseudo.all():
+            chances = 0.5 / np.where(is_pseudo, is_pseudo.sum(), (~is_pseudo).sum())
+        return rng.choice(objects, count if repeats else min(count, len(objects)), replace=repeats, p=chances)
 
     def clouds_of(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A copy of the objects' points, end to end, and for each point its object's position in `objects`."""

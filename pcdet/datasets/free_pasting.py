@@ -36,10 +36,8 @@ def paste_anywhere(
 ) -> Sample:
     """Add up to `counts[c]` objects of each class c. The scene hides them, and they hide what lies behind them."""
     points, own = _resize_own_objects(scene, config, rng)
-    drawn = [
-        rng.choice(rows, _TRIES * max(n, 0)) for rows, n in zip(database.by_class, counts, strict=True) if len(rows)
-    ]
-    objects = rng.permutation(np.concatenate([np.empty(0, np.int64), *drawn]))
+    drawn = [database.draw(index, _TRIES * max(count, 0), rng, repeats=True) for index, count in enumerate(counts)]
+    objects = rng.permutation(np.concatenate(drawn))
     boxes, is_mirrored, kept_shares = _draw_places(database.boxes.geometry[objects], ground, config, rng)
     boxes[:, 2] += database.clearances[objects]
 

@@ -81,7 +81,7 @@ class PseudoLabels(Record):
         return Labels(
             np.concatenate([known.geometry, boxes[is_new]]),
             np.concatenate([known.classes, classes[is_new]]),
-            pastable=np.concatenate([known.pastable, np.zeros(is_new.sum(), bool)]),
+            pastable=np.concatenate([known.pastable, np.ones(is_new.sum(), bool)]),
             is_completed=True,
             origins=np.array([""] * len(known) + [PSEUDO] * int(is_new.sum()), str),
             coverage=Coverage(EVERYWHERE, np.concatenate([looked.ignored, doubtful[is_unsettled]])),

@@ -11,7 +11,7 @@ import numpy as np
 from pcdet.config.schema import Config
 from pcdet.datasets.base import Scans
 from pcdet.engine.checkpoints import load_detector
-from pcdet.engine.inference import detect
+from pcdet.engine.mirroring import detect_twice
 from pcdet.engine.pseudo_labels import LEAST_SCORE, PseudoLabels, calibrate
 from pcdet.engine.runtime import Runtime
 from pcdet.engine.training import LAST_EPOCH, train_detector
@@ -81,4 +81,5 @@ class Training:
         ids += sorted(frame_id for frame_id, labels in self.labelled.items() if not labels.is_whole)
         detector = load_detector(config.changed("model", min_score=LEAST_SCORE), teacher, self.runtime)
         thresholds = calibrate(detector, self.scans, self.labelled, config)
-        return PseudoLabels.of(detect(detector, self.scans, ids, config, self.runtime), thresholds, config.data.classes)
+        found = detect_twice(detector, self.scans, ids, config, self.runtime)
+        return PseudoLabels.of(found, thresholds, config.data.classes)

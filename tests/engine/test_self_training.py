@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -93,7 +94,7 @@ def test_no_pseudo_box_passes_as_peoples(tmp_path):
     assert [(row["frames"], row["boxes"]) for row in read_csv(run / "rounds.csv")] == [("4", "7")]
 
 
-def test_people_have_the_last_word_where_they_looked_and_only_their_boxes_are_pasted(tiny_root):
+def test_people_have_the_last_word_where_they_looked_and_their_boxes_are_half_of_those_pasted(tiny_root):
     found = Detections(
         cars(5, 10, 15, 20, 25, 40), np.zeros(6, int), np.float32([0.9, 0.9, 0.9, 0.3, 0.3, 0.1]), np.arange(6)
     )
@@ -104,7 +105,9 @@ def test_people_have_the_last_word_where_they_looked_and_only_their_boxes_are_pa
     assert labels.coverage.holds(cars(10, 20, 25, 40)).tolist() == [True, True, False, True] and not labels.is_whole
     config = tiny_config("second", tiny_root, "augment.paste.min_points={Car: 0}", "augment.paste.clear_only=false")
     database = GroundTruthDatabase.collect(open_dataset(config.data).scans, {"000000": labels}, config, {})
-    assert database.boxes.geometry[:, 0].tolist() == pytest.approx([5.3])
+    assert database.is_pseudo.tolist() == [False, True]
+    many = replace(database, by_class=(np.array([0, 1, 1, 1, 1, 1]),))
+    assert many.draw(0, 2000, np.random.default_rng(0), repeats=True).mean() == pytest.approx(0.5, abs=0.05)
 
 
 @given(st.integers(1, 9), st.integers(0, 60), st.integers(1, 4))
