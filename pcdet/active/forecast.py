@@ -20,7 +20,9 @@ class Forecast:
     rounds: int
     """The campaign has so many rounds, round 0 included."""
     training_frames: int
-    """The most that will be asked for. Frames that people have labelled already do not count."""
+    """The most that will be asked for whole. Frames that people have labelled already do not count."""
+    regions: int
+    """The most that will be asked for, if single boxes are bought."""
     validation_frames: int
     """People have yet to label so many validation frames."""
     pool: int
@@ -31,7 +33,8 @@ class Forecast:
     def __str__(self) -> str:
         validation = f", and for {self.validation_frames:,} validation frames" if self.validation_frames else ""
         asked = f"up to {self.training_frames:,}" if self.training_frames else "none"
-        text = f"The campaign asks for {asked} of the {self.pool:,} training frames{validation}."
+        regions = f" whole, and for up to {self.regions:,} regions of the others" if self.regions else ""
+        text = f"The campaign asks for {asked} of the {self.pool:,} training frames{regions}{validation}."
         if self.finished_rounds >= self.rounds:
             return text
         if self.seconds is None:
@@ -50,7 +53,8 @@ def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, run: Pat
     else:
         first = len(own) + (0 if any(len(dataset.labels(one)) for one in own) else config.active.initial)
     sizes = config.active.frames_by_round(first, len(pool))
-    finished = finished_rounds(run)
+    by_box = config.active.unit == "boxes"
+    whole, finished = sizes[:1] * len(sizes) if by_box else sizes, finished_rounds(run)
 
     seconds = None
     if runtime and pool and (left := range(finished, len(sizes))):
@@ -58,14 +62,13 @@ def forecast(config: Config, dataset: Dataset, runtime: Runtime | None, run: Pat
         with suppress(UserError, torch.OutOfMemoryError):
             pace = measure_pace(config, dataset.scans, pool, runtime)
             steps = sum(config.for_round(index).train.total_steps(sizes[index]) for index in left)
-            scanned = sum(len(pool) - sizes[index - 1] for index in left if index)
-            frames = len(left) * len(validation) + scanned * (
-                config.active.strategy.name != "random" or config.active.unit == "boxes"
-            )
+            scanned = sum(len(pool) - whole[index - 1] for index in left if index)
+            frames = len(left) * len(validation) + scanned * (config.active.strategy.name != "random" or by_box)
             learning = config.train.self_training
             frames += 2 * len(left) * learning.stages * min(learning.frames, len(pool))
             seconds = (steps * pace.step + frames * pace.frame) / Place.here().size
-    asked = max(sizes[-1] - len(own), 0), len(validation) - len(scored)
+    regions = by_box * (len(sizes) - 1) * config.active.per_round
+    asked = max(whole[-1] - len(own), 0), regions, len(validation) - len(scored)
     return Forecast(len(sizes), *asked, len(pool), finished, seconds)
 
 

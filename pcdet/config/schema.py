@@ -208,7 +208,8 @@ class ActiveConfig(Section):
     def frames_by_round(self, first: int, pool: int) -> list[int]:
         """How many frames each round trains on at most, if no box budget stops the run early."""
         sizes = [min(first, pool)]
-        while len(sizes) <= self.rounds and sizes[-1] < pool:
+        # A frame that is labelled in part can be opened again.
+        while len(sizes) <= self.rounds and sizes[0 if self.unit == "boxes" else -1] < pool:
             sizes.append(min(sizes[-1] + self.per_round, pool))
         return sizes
 

@@ -32,6 +32,12 @@ def test_the_work_left_is_counted(tiny_root, tmp_path, monkeypatch, overrides, f
     assert (found.training_frames, found.seconds) == (frames, 1000 * steps + detected)
 
 
+def test_regions_are_counted_apart_and_do_not_use_up_the_pool(tiny_root, tmp_path):
+    config = tiny_config("second", tiny_root, "active.unit=boxes", "active.per_round=50")
+    found = forecast(config, open_dataset(config.data), None, tmp_path)
+    assert found.rounds == 3 and "up to 4 of the 12 training frames whole, and for up to 100 regions" in str(found)
+
+
 def test_frames_that_are_labelled_imported_or_skipped_are_not_asked_for(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     ids, run = add_clouds(root := tmp_path / "clouds", range(30)), tmp_path / "run"
