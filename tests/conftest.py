@@ -7,6 +7,9 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from pcdet.active import forecast
+from pcdet.engine import pace
+
 pytest_plugins = [
     "tests.fixtures.data",
     "tests.fixtures.waymo",
@@ -15,6 +18,19 @@ pytest_plugins = [
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_trial_steps():
+    """They take longer than most tiny runs. Commands in processes of their own still take them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forecast, "measure_pace", lambda *_: pace.Pace(step=1, frame=1))
+        yield
+
+
+@pytest.fixture
+def trial_steps(monkeypatch):
+    monkeypatch.setattr(forecast, "measure_pace", pace.measure_pace)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,8 @@ from tests.fixtures.configs import tiny_config
 from tests.fixtures.folders import write_json
 from tests.fixtures.people import add_clouds, export, people_config, picks
 
+pytestmark = pytest.mark.usefixtures("trial_steps")
+
 
 @pytest.mark.parametrize(
     ("overrides", "finished", "frames", "steps", "detected"),

@@ -55,15 +55,22 @@ def test_stages_share_the_steps_and_learn_from_a_sample_of_the_pool(tiny_root, t
     assert [path.name for path in tmp_path.rglob("*.pth")] == ["checkpoint.pth"]
 
 
-@pytest.mark.parametrize("call", [2, 5, 8, 15])
-def test_an_interrupted_run_equals_an_unbroken_one(tiny_root, tmp_path, monkeypatch, call):
+@pytest.fixture(scope="module")
+def unbroken(tiny_root, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        trust_every_guess(monkeypatch)
+        train_active(tiny_config("second_iou", tiny_root, *STAGED), run := tmp_path_factory.mktemp("unbroken"))
+    return run
+
+
+@pytest.mark.parametrize("call", [2, 4, 9, 15])
+def test_an_interrupted_run_equals_an_unbroken_one(unbroken, tiny_root, tmp_path, monkeypatch, call):
     config = tiny_config("second_iou", tiny_root, *STAGED)
-    train_active(config, tmp_path / "unbroken")
     interrupt(monkeypatch, training.Optimiser, "step", call)
     with pytest.raises(KeyboardInterrupt):
-        train_active(config, tmp_path / "broken")
-    train_active(config, tmp_path / "broken")
-    assert results(tmp_path / "broken") == results(tmp_path / "unbroken")
+        train_active(config, tmp_path)
+    train_active(config, tmp_path)
+    assert results(tmp_path) == results(unbroken)
 
 
 def test_a_copy_of_a_validation_scan_is_never_learnt_from(tiny_root, tmp_path):

@@ -66,6 +66,7 @@ def test_the_folder_is_never_written_to_and_the_config_works_anywhere(root, monk
     assert sorted(root.rglob("*")) == before
 
 
+@pytest.mark.usefixtures("trial_steps")
 def test_it_writes_the_recipe_and_says_what_the_campaign_will_cost(root, capsys):
     for index in range(10, 500):
         (root / f"{index}.bin").hardlink_to(root / "0.bin")
