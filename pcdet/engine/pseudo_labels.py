@@ -23,9 +23,9 @@ LEAST_SCORE = 0.1
 
 _PROBES = 48
 _MATCH, _SAME_OBJECT = 0.3, 0.1
-_MISSED = 0.3
+_MISSED = 0.5
 """A class's threshold is the score that this share of its known objects fall short of."""
-_DOUBTFUL = 0.4
+_DOUBTFUL = 0.35
 """Under this share of its threshold, nearly every box is false. Those are the background that teaches most."""
 _LEAST_BOXES = 10
 """A detector that has seen fewer objects of a class is sure of many false ones."""
